@@ -16,39 +16,66 @@ include(Parquet)
 configure_file(cmake/build_info.h.in generated/build_info.h)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
-# A library per folder. Dependencies point down, and only those marked TORCH pay for LibTorch's headers.
-ringtune_library(cpu_kernels kernels/cpu LINKS ${TORCH_OPENMP})
+# A library for each folder, lowest first. A folder may include only those before it, which tests/test_layout.py
+# checks against this file. Only the libraries marked TORCH pay for LibTorch's headers.
+ringtune_library(ops kernels/ops)
+ringtune_library(cpu_kernels kernels/cpu LINKS ops ${TORCH_OPENMP})
 # No fused multiply-adds: every instruction set then gives the same bits, so replicas stay identical.
 target_compile_options(cpu_kernels PRIVATE -O3 -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(RINGTUNE_HAS_CUDA)
-  ringtune_library(cuda_kernels kernels/cuda LINKS cuda::runtime)
+  ringtune_library(cuda_kernels kernels/cuda LINKS ops cuda::runtime)
   # A register spill or a use of local memory is reported, and with RINGTUNE_WERROR stops the build.
   target_compile_options(cuda_kernels PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
   # Code for every GPU is otherwise most of the program's size.
   target_compile_options(cuda_kernels PRIVATE -Xfatbin=-compress-all)
 endif()
-ringtune_library(kernels kernels kernels/devices TORCH LINKS cpu_kernels fmt::fmt
+ringtune_library(kernels kernels TORCH LINKS cpu_kernels)
+ringtune_library(devices kernels/devices TORCH LINKS kernels
                  "$<$<BOOL:${RINGTUNE_HAS_CUDA}>:torch::cuda;cuda_kernels>")
 
 ringtune_library(support core/support LINKS fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
                  ZLIB::ZLIB)
 ringtune_library(options core/options LINKS support yaml-cpp)
-ringtune_library(hub core/hub LINKS support CURL::libcurl)
+ringtune_library(ranks core/ranks LINKS support)
+ringtune_library(tensor_files core/tensor_files LINKS support)
+ringtune_library(hub core/hub LINKS tensor_files CURL::libcurl)
 ringtune_library(text core/text LINKS support PkgConfig::oniguruma PkgConfig::utf8proc)
-ringtune_library(chat core/chat LINKS text)
-ringtune_library(data core/data LINKS chat options text ${CMAKE_DL_LIBS})
+ringtune_library(jinja core/chat/jinja LINKS text)
+ringtune_library(chat core/chat LINKS jinja)
+ringtune_library(data_sources core/data/sources LINKS options)
+ringtune_library(data_read core/data/read LINKS text ${CMAKE_DL_LIBS})
+ringtune_library(data_store core/data/store LINKS text)
+ringtune_library(data core/data LINKS chat data_read data_store options)
 ringtune_library(generate core/generate LINKS options)
 ringtune_library(metrics core/metrics LINKS support)
-ringtune_library(resume core/resume LINKS data)
-ringtune_library(monitor core/monitor LINKS support Boost::headers)
-ringtune_library(training core/layers core/optim core/memory core/checkpoint core/train core/infer core/report TORCH
-                 LINKS kernels data hub generate metrics resume monitor)
-ringtune_library(models models TORCH LINKS training)
-ringtune_library(distributed distributed distributed/watchdog LINKS support kernels Boost::headers)
-# Private, since some MPIs' flags, such as -pthread, would not suit the launcher's precompiled header.
-target_link_libraries(distributed PRIVATE MPI::MPI_CXX)
-target_compile_definitions(distributed PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-ringtune_library(launcher launcher TORCH LINKS models distributed)
+ringtune_library(layers core/layers TORCH LINKS kernels support)
+ringtune_library(memory core/memory TORCH LINKS layers)
+ringtune_library(weights core/weights TORCH LINKS layers hub options text)
+ringtune_library(optim core/optim TORCH LINKS layers ranks)
+ringtune_library(tasks core/tasks TORCH LINKS data metrics weights)
+ringtune_library(batching core/batching TORCH LINKS tasks)
+ringtune_library(checkpoint core/checkpoint TORCH LINKS optim tasks)
+ringtune_library(report core/report LINKS checkpoint memory Boost::headers)
+ringtune_library(train core/train TORCH LINKS batching memory optim)
+ringtune_library(infer core/infer TORCH LINKS batching generate memory)
+
+ringtune_library(models models TORCH LINKS layers)
+
+ringtune_library(collectives distributed/collectives LINKS devices ranks)
+ringtune_library(placement distributed/placement LINKS collectives)
+ringtune_library(launch distributed/launch LINKS support Boost::headers)
+ringtune_library(watchdog distributed/watchdog LINKS collectives launch)
+ringtune_library(slurm distributed/slurm LINKS collectives launch)
+foreach(target collectives launch)
+  # Private, since some MPIs' flags, such as -pthread, would not suit the precompiled header.
+  target_link_libraries(${target} PRIVATE MPI::MPI_CXX)
+  target_compile_definitions(${target} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endforeach()
+
+ringtune_library(job launcher/job TORCH LINKS infer models placement report train)
+ringtune_library(run launcher/run TORCH LINKS job watchdog)
+ringtune_library(commands launcher/commands TORCH LINKS run slurm)
+ringtune_library(launcher launcher TORCH LINKS commands data_sources)
 
 add_executable(ringtune launcher/main.cpp)
 target_link_libraries(ringtune PRIVATE launcher)

@@ -10,7 +10,7 @@ elseif(ARROW_LIBRARIES MATCHES "libarrow\\.so\\.([0-9]+)" AND CMAKE_MATCH_1 LESS
   return()
 endif()
 
-add_library(ringtune_parquet MODULE core/data/parquet_module/rows.cpp)
+add_library(ringtune_parquet MODULE core/data/read/parquet_module/rows.cpp)
 target_include_directories(ringtune_parquet PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(ringtune_parquet SYSTEM PRIVATE ${ARROW_ROOT}/include)
 target_link_libraries(ringtune_parquet PRIVATE ${ARROW_LIBRARIES})

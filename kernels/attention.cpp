@@ -23,8 +23,6 @@ namespace {
 
 constexpr double kNoDropout = 0;
 
-double scale_of(const AttentionCall& call) { return 1 / std::sqrt(static_cast<double>(call.query.size(2))); }
-
 bool is_windowed(const AttentionCall& call) {
   return call.causal && call.window > 0 && call.keys->longest > call.window;
 }
@@ -54,6 +52,7 @@ cpu::BlockAttention in_blocks(const AttentionCall& call, const AttentionResult& 
           .heads = call.query.size(1),
           .key_heads = call.key.size(1),
           .head_size = call.query.size(2),
+          .scale = call.scale,
           .causal = call.causal,
           .window = is_windowed(call) ? call.window : 0,
           .dropout = call.dropout,
@@ -91,7 +90,8 @@ AttentionResult cpu_forward(const AttentionCall& call) {
   for (size_t i = 0; i + 1 < call.queries->host.size(); ++i) {
     const auto [output, log_sum_exp] = at::_scaled_dot_product_flash_attention_for_cpu(
         sequence_of(call.query, *call.queries, i), sequence_of(call.key, *call.keys, i),
-        sequence_of(call.value, *call.keys, i), kNoDropout, call.causal);
+        sequence_of(call.value, *call.keys, i), kNoDropout, call.causal, /*attn_mask=*/std::nullopt,
+        call.scale);
     sequence_of(result.output, *call.queries, i).copy_(output);
     result.saved.push_back(log_sum_exp);
   }
@@ -105,7 +105,8 @@ AttentionGradients cpu_backward(const AttentionCall& call, const AttentionResult
     const auto [query, key, value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
         sequence_of(grad_output, *call.queries, i), sequence_of(call.query, *call.queries, i),
         sequence_of(call.key, *call.keys, i), sequence_of(call.value, *call.keys, i),
-        sequence_of(result.output, *call.queries, i), result.saved[i], kNoDropout, call.causal);
+        sequence_of(result.output, *call.queries, i), result.saved[i], kNoDropout, call.causal,
+        /*attn_mask=*/std::nullopt, call.scale);
     sequence_of(gradients.query, *call.queries, i).copy_(query);
     sequence_of(gradients.key, *call.keys, i).copy_(key);
     sequence_of(gradients.value, *call.keys, i).copy_(value);
@@ -137,7 +138,7 @@ AttentionResult flash_forward(const AttentionCall& call) {
   const auto [output, log_sum_exp, rng_state, unused, debug_mask] = at::_flash_attention_forward(
       padded(call.query), padded(call.key), padded(call.value), call.queries->device, call.keys->device,
       call.queries->longest, call.keys->longest, call.dropout.probability, call.causal,
-      /*return_debug_mask=*/false, scale_of(call), if_windowed(call, call.window - 1), if_windowed(call, 0));
+      /*return_debug_mask=*/false, call.scale, if_windowed(call, call.window - 1), if_windowed(call, 0));
   return {unpadded(output, call), {log_sum_exp, rng_state, unused}};
 }
 
@@ -146,7 +147,7 @@ AttentionGradients flash_backward(const AttentionCall& call, const AttentionResu
   const auto [query, key, value] = at::_flash_attention_backward(
       padded(grad_output), padded(call.query), padded(call.key), padded(call.value), padded(result.output),
       result.saved[0], call.queries->device, call.keys->device, call.queries->longest, call.keys->longest,
-      call.dropout.probability, call.causal, result.saved[1], result.saved[2], scale_of(call),
+      call.dropout.probability, call.causal, result.saved[1], result.saved[2], call.scale,
       if_windowed(call, call.window - 1), if_windowed(call, 0));
   return {unpadded(query, call), unpadded(key, call), unpadded(value, call)};
 }
@@ -170,7 +171,7 @@ AttentionResult efficient_forward(const AttentionCall& call) {
       at::_efficient_attention_forward(
           for_efficient(call.query, call), for_efficient(call.key, call), for_efficient(call.value, call),
           /*bias=*/std::nullopt, call.queries->device, call.keys->device, call.queries->longest,
-          call.keys->longest, kNoDropout, efficient_mask(call), /*compute_log_sumexp=*/true, scale_of(call),
+          call.keys->longest, kNoDropout, efficient_mask(call), /*compute_log_sumexp=*/true, call.scale,
           /*seqlen_k=*/std::nullopt, if_windowed(call, call.window));
   return {from_efficient(output, call.query.size(1), call), {log_sum_exp, seed, offset}};
 }
@@ -182,7 +183,7 @@ AttentionGradients efficient_backward(const AttentionCall& call, const Attention
       for_efficient(call.value, call), /*bias=*/std::nullopt, for_efficient(result.output, call),
       call.queries->device, call.keys->device, call.queries->longest, call.keys->longest, result.saved[0],
       kNoDropout, result.saved[1], result.saved[2], efficient_mask(call), /*bias_requires_grad=*/false,
-      scale_of(call), /*num_splits_key=*/std::nullopt, if_windowed(call, call.window));
+      call.scale, /*num_splits_key=*/std::nullopt, if_windowed(call, call.window));
   return {from_efficient(query, call.query.size(1), call), from_efficient(key, call.key.size(1), call),
           from_efficient(value, call.value.size(1), call)};
 }

@@ -62,6 +62,7 @@ struct AttentionCall {
   at::Tensor value;
   const SequenceOffsets* queries;
   const SequenceOffsets* keys;
+  float scale;         // of the scores
   bool causal;         // then queries and keys have the same offsets
   int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 #include "kernels/profile.h"
 
 namespace ringtune {

@@ -128,7 +128,7 @@ class Batch {
       : device_(device),
         call_(call),
         repeats_(call.query.size(1) / call.key.size(1)),
-        scale_(1 / std::sqrt(static_cast<double>(call.query.size(2)))),
+        scale_(call.scale),
         queries_(device, *call.queries, sequences, call.key.size(1)),
         keys_(device, *call.keys, sequences, call.key.size(1)),
         query_(queries_.pad(call.query).mul_(scale_)),

@@ -5,17 +5,16 @@
 #include <cstdlib>
 
 #include "build_info.h"
-#include "core/options/parse.h"
 #include "core/support/files.h"
 #include "core/support/log.h"
-#include "distributed/device_choice.h"
-#include "distributed/explain.h"
-#include "distributed/launchers.h"
-#include "distributed/supervisor.h"
-#include "distributed/together.h"
+#include "distributed/collectives/explain.h"
+#include "distributed/collectives/together.h"
+#include "distributed/collectives/world.h"
+#include "distributed/launch/launchers.h"
+#include "distributed/watchdog/supervisor.h"
 #include "distributed/watchdog/watchdog.h"
-#include "distributed/world.h"
-#include "launcher/command_table.h"
+#include "launcher/commands/command_table.h"
+#include "launcher/read_options.h"
 
 namespace ringtune {
 namespace {
@@ -27,7 +26,7 @@ struct Request {
       if (arguments.empty()) reject("no command was given.\n{}", usage());
       command = find_command(arguments.front());
       if (command == nullptr) reject("there is no command \"{}\".\n{}", arguments.front(), usage());
-      options = parse_options(std::span(arguments).subspan(1), command->defaults);
+      options = read_options(std::span(arguments).subspan(1), command->defaults);
       if (command->run != submit) set_aside_slurm_options(options, command->run == plan);
     } catch (...) {
       fault = std::current_exception();
@@ -74,8 +73,7 @@ void run_command(World& world, Watchdog& watchdog, const std::optional<Launcher>
   require_same(world, "their command", std::string(request.command->name));
   watchdog.connect(world);
   for (const std::string& note : request.options.notes) log::note(note);
-  Invocation invocation{world, request.options, open};
-  request.command->run(invocation);
+  request.command->run({world, FrozenOptions(request.options), open});
   print_result("");
 }
 
@@ -94,14 +92,14 @@ ExitStatus run_as_rank(const std::optional<Launcher>& launcher, const Request& r
   try {
     run_command(*world, watchdog, launcher, request, open);
   } catch (const SharedError& error) {
-    if (world->rank() == 0) announce(error, Fault::kOfTheWork);
+    if (world->rank() == 0) announce(error, Blame::kOfTheWork);
     status = error.status();
   } catch (...) {
     const Error error = explain(std::current_exception());
     status = error.status();
     Watchdog::end_job(error);
     announce(world->size() > 1 ? Error(status, fmt::format("{}: {}", who_am_i(*world), error.what())) : error,
-             Fault::kOfTheWork);
+             Blame::kOfTheWork);
     if (world->size() > 1) world->abort(status);
   }
   watchdog.stand_down();
@@ -116,27 +114,12 @@ ExitStatus run_as_rank(const std::optional<Launcher>& launcher, const Request& r
   const std::string cause = failure ? explain(failure).what() : "a library gave up without saying why";
   Watchdog::end_job({ExitStatus::kFailed, cause});
   const Error error(ExitStatus::kFailed, fmt::format("on {}: {}", host_name(), cause));
-  announce(error, Fault::kOfTheWork);
+  announce(error, Blame::kOfTheWork);
   record_end(error);
   exit_now(ExitStatus::kFailed);
 }
 
 }  // namespace
-
-int64_t local_ranks_wanted(const Options& options) {
-  if (options.nproc) return *options.nproc;
-  if (options.device == DeviceChoice::kCpu) return 1;
-  const GpuSurvey survey = survey_gpus();
-  return uses_gpu(options.device, survey) ? std::ssize(survey.gpus) : 1;
-}
-
-void print_result(std::string_view text) {
-  log::end_status();
-  const activity::Patience patience;  // the reader may be a pager
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
-  if (errno == EPIPE) throw Error(kReaderHasGone, "");
-  fail("cannot write to standard output: {}", system_error_text());
-}
 
 int run_program(const std::vector<std::string>& arguments, DeviceOpener open) {
   std::set_terminate(report_and_exit);

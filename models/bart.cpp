@@ -36,12 +36,13 @@ Model::Traits traits_of(const JsonFields& json) {
   const auto start = json.get<int64_t>("decoder_start_token_id", 2);
   if (start < 0 || start >= vocabulary) json.reject_value("decoder_start_token_id", "an id below vocab_size");
   return {.family = "Bart",
+          .kind = ModelKind::kEncoderDecoder,
           .vocabulary = vocabulary,
           .max_positions = size_field(json, "max_position_embeddings", 1024),
           .weight_deviation = json.get("init_std", 0.02),
           .decoder_start = static_cast<int32_t>(start),
-          .class_matrix = "classification_head.out_proj.weight",
-          .default_classes = 3};
+          .head_matrix = "classification_head.out_proj.weight",
+          .default_labels = 3};
 }
 
 struct Config {
@@ -113,8 +114,9 @@ class SelfAttention {
         qkv_proj_(layers.linear(
             module + ".", {{"q_proj", config.width}, {"k_proj", config.width}, {"v_proj", config.width}},
             config.width, true)),
-        attention_(module, side.is_decoder ? Attention::Kind::kCausal : Attention::Kind::kBidirectional,
-                   config.attention_dropout),
+        attention_(module,
+                   {side.is_decoder ? AttentionSpec::Kind::kCausal : AttentionSpec::Kind::kBidirectional,
+                    heads_, config.attention_dropout}),
         out_(layers, config, module + ".out_proj", config.width, module + "_layer_norm") {}
 
   Tensor operator()(const Pass& pass, const Tensor& x) const {
@@ -125,7 +127,7 @@ class SelfAttention {
     return {.width = qkv_proj_.inputs,
             .attention = Cost{.kept = heads_.fused_width() + heads_.query_width()} + qkv_proj_.cost() +
                          out_.cost(/*shares_input=*/true),
-            .shape = attention_.shape(heads_)};
+            .shape = attention_.shape()};
   }
 
  private:
@@ -142,7 +144,9 @@ class CrossAttention {
         q_proj_(layers.linear(module + ".", {{"q_proj", config.width}}, config.width, true)),
         kv_proj_(layers.linear(module + ".", {{"k_proj", config.width}, {"v_proj", config.width}},
                                config.width, true)),
-        attention_(module, Attention::Kind::kCross, config.attention_dropout),
+        attention_(module, {AttentionSpec::Kind::kCross,
+                            {key_heads_.key_value, key_heads_.key_value, key_heads_.size},
+                            config.attention_dropout}),
         out_(layers, config, module + ".out_proj", config.width, module + "_layer_norm") {}
 
   // `encoded` is undefined once its keys and values are in the cache.
@@ -263,6 +267,15 @@ class Bart final : public Model {
     return costs;
   }
 
+  Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
+                       const ActivationCheckpointing& checkpointing) const override {
+    const Pass source{compute, streams.front(), checkpointing.mlp_tile_tokens};
+    BlockRunner run(checkpointing);
+    const Tensor encoded = source.tokens.ids.defined() ? encoder_(run, source, source, {}) : Tensor();
+    return decoder_(run, {compute, streams.back(), checkpointing.mlp_tile_tokens}, source, encoded);
+  }
+
+ protected:
   const LmHead& declare_lm_head() override {
     Weight& bias = layers().weight({.name = "final_logits_bias",
                                     .shape = {1, traits().vocabulary},
@@ -271,22 +284,14 @@ class Bart final : public Model {
     return layers().lm_head("lm_head", decoder_.table(), &bias);
   }
 
-  ClassHead declare_class_head(int64_t classes) override {
+  SequenceHead declare_sequence_head(int64_t outputs) override {
     return [&dense = layers().head_linear("classification_head.dense", config_.width, config_.width, true),
-            &out_proj = layers().head_linear("classification_head.out_proj", classes, config_.width, true),
+            &out_proj = layers().head_linear("classification_head.out_proj", outputs, config_.width, true),
             first = DropoutSite("classification_head.input", config_.classifier_dropout),
             second = DropoutSite("classification_head.hidden", config_.classifier_dropout)](
                const Pass& pass, const Tensor& states) {
       return out_proj(pass, second(pass, dense(pass, first(pass, states)).tanh()));
     };
-  }
-
-  Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
-                       const Savings& savings) const override {
-    const Pass source{compute, streams.front(), savings.mlp_tile_tokens};
-    BlockRunner run(savings);
-    const Tensor encoded = source.tokens.ids.defined() ? encoder_(run, source, source, {}) : Tensor();
-    return decoder_(run, {compute, streams.back(), savings.mlp_tile_tokens}, source, encoded);
   }
 
  private:

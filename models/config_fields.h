@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/support/json.h"
-#include "kernels/gelu.h"
+#include "kernels/ops/gelu.h"
 
 namespace ringtune {
 

@@ -39,7 +39,7 @@ DecoderConfig::DecoderConfig(const JsonFields& json, const Defaults& defaults)
              .vocabulary = size_field(json, "vocab_size"),
              .max_positions = size_field(json, "max_position_embeddings", defaults.max_positions),
              .weight_deviation = json.get("initializer_range", 0.02),
-             .class_matrix = "score.weight"},
+             .head_matrix = "score.weight"},
       width(size_field(json, "hidden_size")),
       mlp_width(size_field(json, "intermediate_size")),
       blocks(size_field(json, "num_hidden_layers", {}, 4096)),
@@ -71,18 +71,10 @@ const LmHead& Decoder::declare_lm_head() {
   return layers().lm_head("lm_head", *embed_tokens_.table, bias);
 }
 
-ClassHead Decoder::declare_class_head(int64_t classes) {
+SequenceHead Decoder::declare_sequence_head(int64_t outputs) {
   const Linear& score =
-      layers().head_linear("score", classes, embed_tokens_.table->shape[1], /*has_bias=*/false);
+      layers().head_linear("score", outputs, embed_tokens_.table->shape[1], /*has_bias=*/false);
   return [&score](const Pass& pass, const Tensor& states) { return score(pass, states); };
-}
-
-const Linear& declare_qkv(Layers& layers, const std::string& prefix, const DecoderConfig& config,
-                          bool has_bias) {
-  const HeadCounts& heads = config.heads;
-  return layers.linear(
-      prefix, {{"q_proj", heads.query_width()}, {"k_proj", heads.key_width()}, {"v_proj", heads.key_width()}},
-      config.width, has_bias);
 }
 
 }  // namespace ringtune

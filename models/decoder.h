@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/layers/attention.h"
-#include "core/train/model.h"
+#include "core/layers/model.h"
 
 // What the decoder-only families have in common.
 namespace ringtune {
@@ -35,10 +35,10 @@ class Decoder : public Model {
  public:
   Decoder(const DecoderConfig& config, bool lm_head_has_bias);
 
-  const LmHead& declare_lm_head() override;
-  ClassHead declare_class_head(int64_t classes) override;
-
  protected:
+  const LmHead& declare_lm_head() override;
+  SequenceHead declare_sequence_head(int64_t outputs) override;
+
   Tensor embed_tokens(const Pass& pass) const { return embed_tokens_(pass.compute, pass.tokens.ids); }
 
  private:
@@ -47,17 +47,14 @@ class Decoder : public Model {
 };
 
 template <class Block>
-Tensor through_blocks(const Pass& pass, const Savings& savings, const RopeSettings& rope,
-                      const std::vector<Block>& blocks, Tensor x) {
+Tensor through_blocks(const Pass& pass, const ActivationCheckpointing& checkpointing,
+                      const RopeSettings& rope, const std::vector<Block>& blocks, Tensor x) {
   const Rotation rotation(pass, rope);
-  BlockRunner run(savings);
+  BlockRunner run(checkpointing);
   for (const Block& block : blocks)
     x = run({x},
             [pass, rotation, &block](const Tensors& inputs) { return block(pass, rotation, inputs[0]); });
   return x;
 }
-
-const Linear& declare_qkv(Layers& layers, const std::string& prefix, const DecoderConfig& config,
-                          bool has_bias);
 
 }  // namespace ringtune

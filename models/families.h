@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/train/model.h"
+#include "core/layers/model.h"
 
 namespace ringtune {
 

@@ -1,7 +1,7 @@
 // Llama and its variants: Mistral, Qwen2 and Qwen3.
-#include "core/layers/activations.h"
 #include "models/config_fields.h"
 #include "models/decoder.h"
+#include "models/decoder_parts.h"
 #include "models/families.h"
 
 namespace ringtune {
@@ -36,6 +36,14 @@ struct Config : DecoderConfig {
     if (json.get("use_sliding_window", false)) read_windows(json, json.get<int64_t>("max_window_layers", 28));
   }
 
+  RotaryAttention::Config attention_of(int64_t block) const {
+    return {.width = width,
+            .attention = {AttentionSpec::Kind::kCausal, heads, attention_dropout, windows[block]},
+            .qkv_bias = qkv_bias,
+            .output_bias = output_bias,
+            .head_norm_epsilon = norms_heads ? std::optional(norm_epsilon) : std::nullopt};
+  }
+
   double norm_epsilon;
   std::vector<int64_t> windows;  // by block; 0 for none
   bool qkv_bias = false;
@@ -44,80 +52,45 @@ struct Config : DecoderConfig {
   bool norms_heads = false;
 };
 
+// h = x + attention(norm(x)), and then h + mlp(norm(h)).
 class Block {
  public:
-  Block(Layers& layers, const Config& config, const std::string& prefix, int64_t window)
-      : heads_(config.heads),
-        input_layernorm_(layers.rms_norm(prefix + "input_layernorm", config.width, config.norm_epsilon)),
-        qkv_proj_(declare_qkv(layers, prefix + "self_attn.", config, config.qkv_bias)),
-        attention_(prefix + "self_attn", Attention::Kind::kCausal, config.attention_dropout, window),
-        o_proj_(layers.linear(prefix + "self_attn.", {{"o_proj", config.width}}, heads_.query_width(),
-                              config.output_bias)),
+  Block(Layers& layers, const Config& config, int64_t index, const std::string& prefix)
+      : input_layernorm_(layers.rms_norm(prefix + "input_layernorm", config.width, config.norm_epsilon)),
+        self_attn_(layers, prefix + "self_attn", config.attention_of(index)),
         post_attention_layernorm_(
             layers.rms_norm(prefix + "post_attention_layernorm", config.width, config.norm_epsilon)),
-        gate_up_proj_(layers.linear(prefix + "mlp.",
-                                    {{"gate_proj", config.mlp_width}, {"up_proj", config.mlp_width}},
-                                    config.width, config.mlp_bias)),
-        down_proj_(layers.linear(prefix + "mlp.", {{"down_proj", config.width}}, config.mlp_width,
-                                 config.mlp_bias)) {
-    if (!config.norms_heads) return;
-    head_norms_ = {layers.rms_norm(prefix + "self_attn.q_norm", heads_.size, config.norm_epsilon),
-                   layers.rms_norm(prefix + "self_attn.k_norm", heads_.size, config.norm_epsilon)};
-  }
+        mlp_(layers, prefix + "mlp", config.width, config.mlp_width, config.mlp_bias) {}
 
   Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
-    return in_tiles(
-        pass, {self_attention(pass, rotation, x)},
-        [this](const Pass& tile, const Tensors& inputs) { return feed_forward(tile, inputs[0]); });
+    return in_tiles(pass, {attend(pass, rotation, x)},
+                    [this](const Pass& tile, const Tensors& h) { return feed_forward(tile, h[0]); });
   }
 
   BlockCost cost() const {
-    const int64_t width = qkv_proj_.inputs;
-    const int64_t normed_heads = head_norms_ ? 2 * (heads_.size + 1) * (heads_.query + heads_.key_value) : 0;
-    // Besides the linear layers' own: each norm's input, q/k/v, attention's output, and gate and up.
-    const Cost in_attention{.kept = width + heads_.fused_width() + normed_heads + heads_.query_width(),
-                            .working = heads_.query_width()};
-    return {.width = width,
-            .attention = in_attention + qkv_proj_.cost() + o_proj_.cost(/*shares_input=*/true),
-            .mlp = Cost{.kept = width + gate_up_proj_.outputs()} + gate_up_proj_.cost() + down_proj_.cost(),
-            .mlp_inputs = width,
-            .cached = 2 * heads_.key_width(),
-            .shape = attention_.shape(heads_)};
+    BlockCost cost = self_attn_.cost();
+    const Cost norm{.kept = cost.width};
+    cost.attention = norm + cost.attention;
+    cost.mlp = norm + mlp_.cost();
+    cost.mlp_inputs = cost.width;
+    return cost;
   }
 
  private:
-  struct HeadNorms {
-    RmsNorm query;
-    RmsNorm key;
-  };
-
-  Heads rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const {
-    if (!head_norms_) return split_and_rotate(pass, qkv, heads_, rotation);
-    const Heads plain = split_heads(qkv, heads_);
-    return {rotate(pass, head_norms_->query(pass, plain.query), rotation),
-            rotate(pass, head_norms_->key(pass, plain.key), rotation), plain.value};
-  }
-
-  Tensor self_attention(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
+  Tensor attend(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
     const auto [normed, residual] = input_layernorm_.fork(pass, x);
-    const Heads heads = rotated_heads(pass, rotation, qkv_proj_(pass, normed));
-    return o_proj_(pass, attention_(pass, heads, pass.tokens), residual);
+    return self_attn_(pass, rotation, normed, residual);
   }
 
-  Tensor feed_forward(const Pass& pass, const Tensor& x) const {
-    const auto [normed, residual] = post_attention_layernorm_.fork(pass, x);
-    return down_proj_(pass, swiglu(pass, gate_up_proj_(pass, normed)), residual);
+  Tensor feed_forward(const Pass& pass, const Tensor& h) const {
+    const auto [normed, residual] = post_attention_layernorm_.fork(pass, h);
+    return mlp_(pass, normed, residual);
   }
 
-  HeadCounts heads_;
   RmsNorm input_layernorm_;
-  const Linear& qkv_proj_;
-  std::optional<HeadNorms> head_norms_;
-  Attention attention_;
-  const Linear& o_proj_;
+  RotaryAttention self_attn_;
   RmsNorm post_attention_layernorm_;
-  const Linear& gate_up_proj_;
-  const Linear& down_proj_;
+  GatedMlp mlp_;
 };
 
 class Llama final : public Decoder {
@@ -127,16 +100,16 @@ class Llama final : public Decoder {
         rope_(config.rope),
         norm_(layers().rms_norm("model.norm", config.width, config.norm_epsilon)) {
     for (int64_t index = 0; index < config.blocks; ++index) {
-      blocks_.emplace_back(layers(), config, fmt::format("model.layers.{}.", index), config.windows[index]);
+      blocks_.emplace_back(layers(), config, index, fmt::format("model.layers.{}.", index));
     }
   }
 
   std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
 
   Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
-                       const Savings& savings) const override {
-    const Pass pass{compute, streams.front(), savings.mlp_tile_tokens};
-    return norm_(pass, through_blocks(pass, savings, rope_, blocks_, embed_tokens(pass)));
+                       const ActivationCheckpointing& checkpointing) const override {
+    const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
+    return norm_(pass, through_blocks(pass, checkpointing, rope_, blocks_, embed_tokens(pass)));
   }
 
  private:

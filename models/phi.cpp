@@ -1,7 +1,7 @@
 // Phi-1.5 and Phi-2: one LayerNorm feeds attention and the MLP side by side.
-#include "core/layers/activations.h"
 #include "models/config_fields.h"
 #include "models/decoder.h"
+#include "models/decoder_parts.h"
 #include "models/families.h"
 
 namespace ringtune {
@@ -17,70 +17,56 @@ struct Config : DecoderConfig {
     require_value(json, "qk_layernorm", false);
   }
 
+  RotaryAttention::Config attention() const {
+    return {.width = width,
+            .attention = {AttentionSpec::Kind::kCausal, heads, attention_dropout},
+            .qkv_bias = true,
+            .output_bias = true,
+            .output_name = "dense",
+            .output_dropout = residual_dropout};
+  }
+
   double norm_epsilon;
   double residual_dropout;
   double embedding_dropout;
   GeluForm activation;
 };
 
-// The last layer of a branch. Without dropout, the product itself adds the residual.
-struct BranchEnd {
-  const Linear& linear;
-  DropoutSite dropout;
-
-  Tensor operator()(const Pass& pass, const Tensor& input, const Tensor& residual) const {
-    return dropout.is_active(pass) ? dropout(pass, linear(pass, input), residual)
-                                   : linear(pass, input, residual);
-  }
-};
-
+// x + attention(norm(x)) + mlp(norm(x))
 class Block {
  public:
   Block(Layers& layers, const Config& config, const std::string& prefix)
-      : heads_(config.heads),
-        activation_(config.activation),
+      : activation_(config.activation),
         input_layernorm_(layers.layer_norm(prefix + "input_layernorm", config.width, config.norm_epsilon)),
-        qkv_proj_(declare_qkv(layers, prefix + "self_attn.", config, /*has_bias=*/true)),
-        attention_(prefix + "self_attn", Attention::Kind::kCausal, config.attention_dropout),
-        dense_{layers.linear(prefix + "self_attn.", {{"dense", config.width}}, heads_.query_width(), true),
-               {prefix + "self_attn.output", config.residual_dropout}},
+        self_attn_(layers, prefix + "self_attn", config.attention()),
         fc1_(layers.linear(prefix + "mlp.", {{"fc1", config.mlp_width}}, config.width, true)),
         fc2_{layers.linear(prefix + "mlp.", {{"fc2", config.width}}, config.mlp_width, true),
              {prefix + "mlp.output", config.residual_dropout}} {}
 
   Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
     const auto [normed, residual] = input_layernorm_.fork(pass, x);
-    const Heads heads = split_and_rotate(pass, qkv_proj_(pass, normed), heads_, rotation);
-    const Tensor attended = dense_(pass, attention_(pass, heads, pass.tokens), residual);
+    const Tensor attended = self_attn_(pass, rotation, normed, residual);
     return in_tiles(pass, {normed, attended}, [this](const Pass& tile, const Tensors& inputs) {
       return fc2_(tile, gelu(tile, fc1_(tile, inputs[0]), activation_), inputs[1]);
     });
   }
 
   BlockCost cost() const {
-    const int64_t width = qkv_proj_.inputs;
-    // Besides the linear layers' own: the norm's input and output, q/k/v, attention's output, and the
-    // activation's input. The MLP's gradient for the norm waits while attention's is found.
-    const Cost in_attention{.kept = 2 * width + heads_.fused_width() + heads_.query_width(),
-                            .working = 2 * width + heads_.query_width()};
-    return {.width = width,
-            .attention = in_attention + qkv_proj_.cost(/*shares_input=*/true) +
-                         dense_.linear.cost(/*shares_input=*/true),
-            .mlp = Cost{.kept = fc1_.outputs()} + fc1_.cost(/*shares_input=*/true) + fc2_.linear.cost(),
-            .mlp_inputs = 2 * width,
-            .cached = 2 * heads_.key_width(),
-            .shape = attention_.shape(heads_)};
+    BlockCost cost = self_attn_.cost(/*shares_input=*/true);
+    // The norm keeps its input and its output. The MLP's gradient for it waits while attention's is found.
+    const Cost norm{.kept = 2 * cost.width, .working = 2 * cost.width + cost.multiplies_per_key()};
+    cost.attention = norm + cost.attention;
+    cost.mlp = Cost{.kept = fc1_.outputs()} + fc1_.cost(/*shares_input=*/true) + fc2_.linear.cost();
+    cost.mlp_inputs = 2 * cost.width;
+    return cost;
   }
 
  private:
-  HeadCounts heads_;
   GeluForm activation_;
   LayerNorm input_layernorm_;
-  const Linear& qkv_proj_;
-  Attention attention_;
-  BranchEnd dense_;
+  RotaryAttention self_attn_;
   const Linear& fc1_;
-  BranchEnd fc2_;
+  OutputProjection fc2_;
 };
 
 class Phi final : public Decoder {
@@ -97,10 +83,10 @@ class Phi final : public Decoder {
   std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
 
   Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
-                       const Savings& savings) const override {
-    const Pass pass{compute, streams.front(), savings.mlp_tile_tokens};
+                       const ActivationCheckpointing& checkpointing) const override {
+    const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
     Tensor x = embed_dropout_(pass, embed_tokens(pass));
-    return final_layernorm_(pass, through_blocks(pass, savings, rope_, blocks_, std::move(x)));
+    return final_layernorm_(pass, through_blocks(pass, checkpointing, rope_, blocks_, std::move(x)));
   }
 
  private:

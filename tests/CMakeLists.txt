@@ -24,7 +24,7 @@ function(ringtune_unit_tests name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
-foreach(part support options hub text chat data generate metrics monitor)
+foreach(part support options ranks hub text chat data generate metrics report)
   ringtune_unit_tests(${part}_tests core/${part} LINKS ${part})
   # Probes expose one library to the Python tests, which compare it with a reference.
   file(GLOB probes CONFIGURE_DEPENDS core/${part}/*_probe.cpp)
@@ -34,12 +34,14 @@ foreach(part support options hub text chat data generate metrics monitor)
   endforeach()
 endforeach()
 
+target_link_libraries(options_probe PRIVATE data_sources)
+
 add_subdirectory(fuzz)
 add_subdirectory(kernels)
 add_subdirectory(simulated_gpu simulator)
 
-ringtune_unit_tests(distributed_tests distributed kernels/devices LINKS distributed)
-ringtune_unit_tests(training_tests core/memory core/train LINKS training)
+ringtune_unit_tests(distributed_tests distributed kernels/devices LINKS placement watchdog)
+ringtune_unit_tests(training_tests core/layers core/memory core/optim core/tasks core/batching core/train LINKS devices models train)
 
 ringtune_test_program(ringtune_with_mishaps faults/main.cpp LINKS launcher)
 ringtune_use_torch(ringtune_with_mishaps)

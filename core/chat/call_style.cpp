@@ -1,6 +1,6 @@
 #include "core/chat/call_style.h"
 
-#include "core/chat/printing.h"
+#include "core/chat/jinja/printing.h"
 
 namespace ringtune::chat {
 

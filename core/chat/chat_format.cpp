@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/chat/strings.h"
+#include "core/chat/jinja/strings.h"
 
 namespace ringtune::chat {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/chat/call_style.h"
-#include "core/chat/template.h"
+#include "core/chat/jinja/template.h"
 
 namespace ringtune::chat {
 

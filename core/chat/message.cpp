@@ -4,8 +4,8 @@
 #include <array>
 #include <unordered_set>
 
-#include "core/chat/printing.h"
-#include "core/chat/strings.h"
+#include "core/chat/jinja/printing.h"
+#include "core/chat/jinja/strings.h"
 
 namespace ringtune::chat {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/chat/value.h"
+#include "core/chat/jinja/value.h"
 
 // What a message says. It is a dict with a "role", and a "content" that is a string, none or absent.
 namespace ringtune::chat {

@@ -5,11 +5,12 @@
 
 #include <set>
 
-#include "core/checkpoint/adapter.h"
-#include "core/checkpoint/stored_tensor.h"
+#include "core/checkpoint/checkpoint_store.h"
 #include "core/hub/weight_files.h"
 #include "core/support/digest.h"
 #include "core/support/error.h"
+#include "core/weights/adapter.h"
+#include "core/weights/stored_tensor.h"
 
 namespace ringtune {
 namespace {
@@ -52,12 +53,9 @@ void share(Communicator& ranks, const Tensor& destination,
            const std::function<void(std::span<std::byte>, int64_t)>& read) {
   for (int64_t first = 0; first < destination.numel(); first += kSliceValues) {
     const Tensor piece = destination.view(-1).slice(0, first, first + kSliceValues);
-    std::string bytes;
-    if (ranks.rank() == 0) {
-      bytes.resize(piece.nbytes());
-      read(std::as_writable_bytes(std::span(bytes)), first * piece.element_size());
-    }
-    bytes = ranks.broadcast(bytes);
+    std::vector<std::byte> bytes(piece.nbytes());
+    if (ranks.rank() == 0) read(bytes, first * piece.element_size());
+    ranks.broadcast_bytes(bytes);
     piece.copy_(at::from_blob(bytes.data(), piece.sizes(), piece.scalar_type()));
   }
 }

@@ -2,16 +2,14 @@
 
 #include <memory>
 
-#include "core/hub/tensor_file.h"
 #include "core/layers/layers.h"
 #include "core/optim/optimizer.h"
+#include "core/ranks/communicator.h"
 #include "core/support/folder_writer.h"
-#include "core/train/communicator.h"
+#include "core/tensor_files/tensor_file.h"
 
 // The tensors that training changes, in a checkpoint. Each goes by its parameter's Hugging Face name.
 namespace ringtune {
-
-inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
 
 // Takes no device memory.
 void save_moments(FolderWriter& writer, const Parameters& parameters, const Optimizer& optimizer,

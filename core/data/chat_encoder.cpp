@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/chat/strings.h"
+#include "core/chat/jinja/strings.h"
 #include "core/data/answer_tokens.h"
 #include "core/support/error.h"
 #include "core/text/token_ranges.h"

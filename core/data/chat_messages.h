@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/chat/value.h"
+#include "core/chat/jinja/value.h"
 
 namespace ringtune {
 

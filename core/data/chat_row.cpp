@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/chat/json_value.h"
-#include "core/chat/strings.h"
+#include "core/chat/jinja/json_value.h"
+#include "core/chat/jinja/strings.h"
 #include "core/data/chat_tools.h"
 #include "core/support/error.h"
 #include "core/support/words.h"

@@ -5,7 +5,7 @@
 
 #include "core/chat/chat_format.h"
 #include "core/data/chat_messages.h"
-#include "core/data/records.h"
+#include "core/data/read/records.h"
 
 namespace ringtune {
 

@@ -67,7 +67,7 @@ std::string ChatSource::facts() const {
   return facts;
 }
 
-ChatSource find_chat_source(const Options& options, const TextModel& model) {
+ChatSource find_chat_source(const DataOptions& options, const TextModel& model) {
   ChatSource source;
   if (!options.chat_template.empty()) {
     source = named_source(options.chat_template);

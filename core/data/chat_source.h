@@ -18,6 +18,6 @@ struct ChatSource {
 };
 
 // The option chat_template, or else the model's chat_template.jinja, or else its tokenizer_config.json.
-ChatSource find_chat_source(const Options& options, const TextModel& model);
+ChatSource find_chat_source(const DataOptions& options, const TextModel& model);
 
 }  // namespace ringtune

@@ -1,6 +1,6 @@
 #include "core/data/chat_tools.h"
 
-#include "core/chat/json_value.h"
+#include "core/chat/jinja/json_value.h"
 #include "core/chat/message.h"
 
 namespace ringtune {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/chat/value.h"
+#include "core/chat/jinja/value.h"
 
 // Tools and their calls, in the form that transformers gives to templates. Every failure is a chat::Fault.
 namespace ringtune {

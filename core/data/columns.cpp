@@ -13,61 +13,23 @@ namespace ringtune {
 namespace {
 
 using Kind = ColumnChoice::Kind;
-using Names = std::span<const std::string_view>;
+using namespace usual_columns;
 
-struct NamePair {
-  std::string_view first;
-  std::string_view second;
-};
-
-// Each list is in order of preference.
-constexpr auto kTexts =
-    std::to_array<std::string_view>({"text", "sentence", "content", "review", "document", "tweet",
-                                     "utterance", "comment", "message", "query", "question", "input"});
-constexpr auto kTextPairs = std::to_array<NamePair>({{"text", "text_pair"},
-                                                     {"sentence1", "sentence2"},
-                                                     {"premise", "hypothesis"},
-                                                     {"text1", "text2"},
-                                                     {"text_a", "text_b"},
-                                                     {"question1", "question2"},
-                                                     {"question", "sentence"}});
-constexpr auto kLabels = std::to_array<std::string_view>(
-    {"label", "labels", "gold_label", "category", "class", "intent", "sentiment"});
-constexpr auto kSourcesAndTargets = std::to_array<NamePair>({{"source", "target"},
-                                                             {"prompt", "completion"},
-                                                             {"document", "summary"},
-                                                             {"article", "highlights"},
-                                                             {"article", "summary"},
-                                                             {"article", "abstract"},
-                                                             {"dialogue", "summary"},
-                                                             {"text", "summary"},
-                                                             {"text", "target"},
-                                                             {"input", "output"},
-                                                             {"input", "target"},
-                                                             {"input_text", "target_text"},
-                                                             {"source_text", "target_text"},
-                                                             {"src", "tgt"},
-                                                             {"question", "answer"}});
-constexpr auto kQuestionsAndAnswers = std::to_array<NamePair>(
-    {{"prompt", "response"}, {"query", "response"}, {"question", "answer"}, {"question", "response"}});
-constexpr auto kRejected = std::to_array<std::string_view>({"rejected", "non_preferred_output"});
-constexpr auto kChats = std::to_array<std::string_view>({"messages", "conversations"});
-
-// One file's columns, and the choice among them for each task. A search that finds nothing gives "".
+// One file's columns, and the choice among them for each format. A search that finds nothing gives "".
 class Chooser {
  public:
-  Chooser(ColumnNames columns, const Options& options, Purpose purpose, std::string place)
+  Chooser(ColumnNames columns, const DataOptions& options, DataRole role, std::string place)
       : columns_(columns),
         options_(options),
-        predicts_(purpose == Purpose::kPredict),
+        predicts_(role == DataRole::kPredict),
         place_(std::move(place)) {}
 
-  ColumnChoice for_causal_lm() const {
+  ColumnChoice for_text() const {
     if (!options_.messages_column.empty()) return {Kind::kMessages, named(options_.messages_column)};
     if (!options_.text_column.empty()) return {Kind::kText, named(options_.text_column)};
     if (names_prompt_or_completion() || (has("prompt") && has("completion"))) return prompt_and_completion();
     if (is_chat()) return {Kind::kMessages, first_of(kChats)};
-    if (options_.defaults == Defaults::kTrl && has("text")) return {Kind::kText, named("text")};
+    if (options_.prefers_text_column && has("text")) return {Kind::kText, named("text")};
     if (is_alpaca()) return alpaca();
     if (predicts_ && has("prompt")) return prompt_and_completion();
     if (has("text")) return {Kind::kText, named("text")};
@@ -82,7 +44,7 @@ class Chooser {
                    "text_column or messages_column, or with prompt_column and completion_column");
   }
 
-  ColumnChoice for_seq2seq() const {
+  ColumnChoice for_source_and_target() const {
     const std::string& source_option =
         options_.prompt_column.empty() ? options_.text_column : options_.prompt_column;
     const bool names_any = !source_option.empty() || !options_.completion_column.empty();
@@ -105,8 +67,8 @@ class Chooser {
     return choice;
   }
 
-  ColumnChoice for_classification() const {
-    ColumnChoice choice{Kind::kClassification, named(options_.text_column), named(options_.text_pair_column),
+  ColumnChoice for_labelled_text(Names value_columns) const {
+    ColumnChoice choice{Kind::kLabelled, named(options_.text_column), named(options_.text_pair_column),
                         output(options_.label_column)};
     if (choice.input.empty()) {
       const NamePair* pair = whole_pair(kTextPairs);
@@ -115,6 +77,8 @@ class Chooser {
     }
     if (choice.input.empty())
       reject_columns("do not include a text to classify", "text_column and label_column");
+    if (choice.output.empty() && !predicts_ && !value_columns.empty())
+      choice.output = only_one_of(value_columns);
     if (choice.output.empty() && !predicts_) {
       choice.output = first_of(kLabels);
       if (choice.output.empty()) choice.output = found("target");  // too common a name to imply the task
@@ -129,9 +93,9 @@ class Chooser {
     return choice;
   }
 
-  Task task(bool is_encoder_decoder) const {
-    const Task generation = is_encoder_decoder ? Task::kSeq2Seq : Task::kCausalLm;
-    if (!options_.label_column.empty() || !options_.text_pair_column.empty()) return Task::kClassification;
+  std::optional<RowFormat> format(bool is_encoder_decoder) const {
+    const RowFormat generation = is_encoder_decoder ? RowFormat::kSourceAndTarget : RowFormat::kText;
+    if (!options_.label_column.empty() || !options_.text_pair_column.empty()) return RowFormat::kLabelledText;
     if (names_prompt_or_completion() || !options_.messages_column.empty()) return generation;
     // Instruction and summary sets often sort their rows by a "category".
     const bool has_answers = is_chat() || is_alpaca() || (has("prompt") && has("completion")) ||
@@ -141,11 +105,11 @@ class Chooser {
     const bool has_pair = whole_pair(kTextPairs) != nullptr;
     const bool has_text = has_pair || !options_.text_column.empty() || !first_of(kTexts).empty();
     const bool is_preference = !is_encoder_decoder && !first_of(kRejected).empty();
-    if (has_label && !is_preference && (is_encoder_decoder || !has_answers)) return Task::kClassification;
+    if (has_label && !is_preference && (is_encoder_decoder || !has_answers)) return RowFormat::kLabelledText;
     if (!predicts_ || has_answers) return generation;
-    if (has_pair) return Task::kClassification;
+    if (has_pair) return RowFormat::kLabelledText;
     const bool has_prompt = is_encoder_decoder ? !first_of(&NamePair::first, "").empty() : has("prompt");
-    return has_prompt && !has_text ? generation : Task::kAuto;
+    return has_prompt && !has_text ? std::optional(generation) : std::nullopt;
   }
 
  private:
@@ -165,6 +129,17 @@ class Chooser {
   std::string first_of(Names names) const {
     const auto name = std::ranges::find_if(names, [&](std::string_view usual) { return has(usual); });
     return name == names.end() ? "" : found(*name);
+  }
+
+  std::string only_one_of(Names names) const {
+    std::vector<std::string> candidates;
+    for (const std::string_view name : names) {
+      if (has(name)) candidates.push_back(found(name));
+    }
+    if (candidates.empty()) reject_columns("do not include a number to predict", "label_column");
+    if (candidates.size() > 1)
+      reject_columns("include several that could be the number to predict", "label_column");
+    return candidates.front();
   }
 
   // The first source, or the first target, that is not `taken`.
@@ -211,47 +186,20 @@ class Chooser {
   }
 
   ColumnNames columns_;
-  const Options& options_;
+  const DataOptions& options_;
   bool predicts_;
   std::string place_;
 };
 
 }  // namespace
 
-std::optional<size_t> as_position(std::string_view wanted) { return parse_exactly<size_t>(wanted); }
-
-std::optional<size_t> find_column(ColumnNames columns, std::string_view wanted) {
-  auto found = std::ranges::find(columns, wanted);
-  if (found == columns.end()) found = std::ranges::find(columns, ascii_lower(wanted), ascii_lower);
-  if (found != columns.end()) return found - columns.begin();
-  const std::optional<size_t> position = as_position(wanted);
-  return position && *position < columns.size() ? position : std::nullopt;
-}
-
-bool is_usual_column(std::string_view name) {
-  const std::string lower = ascii_lower(name);
-  const auto is_in = [&](Names names) { return std::ranges::find(names, lower) != names.end(); };
-  const auto is_half = [&](const NamePair& pair) { return pair.first == lower || pair.second == lower; };
-  return is_in(kTexts) || is_in(kLabels) || is_in(kChats) || lower == "instruction" || lower == "response" ||
-         std::ranges::any_of(kTextPairs, is_half) || std::ranges::any_of(kSourcesAndTargets, is_half);
-}
-
-WantedColumns wanted_columns(const Options& options, Purpose purpose) {
+WantedColumns wanted_columns(const DataOptions& options, DataRole role) {
   WantedColumns wanted{options.text_column,   options.text_pair_column,  options.label_column,
                        options.prompt_column, options.completion_column, options.messages_column};
-  if (purpose == Purpose::kPredict)
+  if (role == DataRole::kPredict)
     wanted.insert(wanted.end(), options.keep_columns.begin(), options.keep_columns.end());
   std::erase(wanted, "");
   return wanted;
-}
-
-std::string column_list(ColumnNames columns) {
-  constexpr size_t kMostShown = 12;
-  std::string list;
-  for (size_t i = 0; i < std::min(columns.size(), kMostShown); ++i)
-    list += fmt::format("{}{:.60}", i > 0 ? ", " : "", columns[i]);
-  if (columns.size() > kMostShown) list += fmt::format(" and {} more", columns.size() - kMostShown);
-  return columns.empty() ? "none" : list;
 }
 
 void reject_missing_column(ColumnNames columns, std::string_view wanted, const std::string& place) {
@@ -269,18 +217,21 @@ void reject_preference(std::string_view column, const std::string& place) {
       place, column);
 }
 
-ColumnChoice choose_columns(ColumnNames columns, const Options& options, const DataRequest& request,
+ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, const DataRequest& request,
                             const std::string& place) {
-  const Chooser chooser(columns, options, request.purpose, place);
-  if (request.task == Task::kClassification) return chooser.for_classification();
-  ColumnChoice choice = request.task == Task::kSeq2Seq ? chooser.for_seq2seq() : chooser.for_causal_lm();
+  const Chooser chooser(columns, options, request.role, place);
+  if (request.rows.format == RowFormat::kLabelledText)
+    return chooser.for_labelled_text(request.rows.value_columns);
+  ColumnChoice choice = request.rows.format == RowFormat::kSourceAndTarget ? chooser.for_source_and_target()
+                                                                           : chooser.for_text();
   choice.is_named = !options.prompt_column.empty() || !options.completion_column.empty() ||
                     !options.messages_column.empty();
   return choice;
 }
 
-Task task_implied_by(ColumnNames columns, const Options& options, Purpose purpose, bool is_encoder_decoder) {
-  return Chooser(columns, options, purpose, "").task(is_encoder_decoder);
+std::optional<RowFormat> format_implied_by(ColumnNames columns, const DataOptions& options, DataRole role,
+                                           bool is_encoder_decoder) {
+  return Chooser(columns, options, role, "").format(is_encoder_decoder);
 }
 
 }  // namespace ringtune

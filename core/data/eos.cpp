@@ -19,7 +19,7 @@ std::string eos_token_in(const Path& path) {
 
 }  // namespace
 
-std::optional<EosChoice> choose_eos(const Options& options, const TextModel& model, Task task) {
+std::optional<EosChoice> choose_eos(const DataOptions& options, const TextModel& model, RowFormat format) {
   if (!options.eos_token.empty()) return EosChoice{{options.eos_token}, "the option eos_token"};
   // As in transformers, the older file wins unless tokenizer_config.json lists the added tokens.
   std::array files{model.special_tokens_map, model.tokenizer_config};
@@ -31,7 +31,7 @@ std::optional<EosChoice> choose_eos(const Options& options, const TextModel& mod
       return EosChoice{{token}, path->string()};
   }
   if (model.config_eos_ids.empty()) {
-    if (task == Task::kClassification) return std::nullopt;
+    if (format == RowFormat::kLabelledText) return std::nullopt;
     reject(
         "neither {} nor the model's config.json names an EOS token, so the model could not learn to stop. "
         "Set eos_token.",

@@ -19,8 +19,8 @@ struct EosChoice {
   std::string source;  // who named it
 };
 
-// Rejects a model that names none, if the task needs one.
-std::optional<EosChoice> choose_eos(const Options& options, const TextModel& model, Task task);
+// Rejects a model that names none, unless its rows have labels and so need none.
+std::optional<EosChoice> choose_eos(const DataOptions& options, const TextModel& model, RowFormat format);
 // Fills in the other half from the vocabulary.
 Eos resolve_eos(const EosChoice& choice, const Tokenizer& tokenizer);
 

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "core/data/csv_fields.h"
+#include "core/data/read/csv_fields.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
 #include "core/text/utf8.h"
@@ -56,7 +56,7 @@ std::string written_name(const Cell& cell, const std::string& place) {
   }
   if (*decimal != std::floor(*decimal) || std::abs(*decimal) > 0x1p53) {
     refuse("the fractional number " + name,
-           "Regression is not supported: name each class by an integer or a word.");
+           "Name each class by an integer or a word, or set task to regression to predict the number.");
   }
   return std::to_string(static_cast<int64_t>(*decimal));
 }
@@ -87,7 +87,7 @@ std::string spelling_key(std::string_view label) {
   return key;
 }
 
-LabelReader::LabelReader(const Options& options, std::vector<std::string> class_names)
+LabelReader::LabelReader(const DataOptions& options, std::vector<std::string> class_names)
     : listed_(options.labels.begin(), options.labels.end()), class_names_(std::move(class_names)) {
   for (const std::string& label : options.ignored_labels) ignored_.insert(spelling_key(label));
   for (size_t number = 0; number < class_names_.size(); ++number) {

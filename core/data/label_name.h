@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/data/records.h"
-#include "core/options/options.h"
+#include "core/data/read/records.h"
+#include "core/options/data_options.h"
 
 namespace ringtune {
 
@@ -17,7 +17,7 @@ std::string spelling_key(std::string_view label);
 class LabelReader {
  public:
   // `class_names` are what the file says that its numbers stand for.
-  LabelReader(const Options& options, std::vector<std::string> class_names);
+  LabelReader(const DataOptions& options, std::vector<std::string> class_names);
 
   // The name of the class in a cell, or nothing when ignored_labels has it. Rejects what is no single class.
   // `place` is the row's "file:line".

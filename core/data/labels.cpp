@@ -8,9 +8,9 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "core/data/faults.h"
 #include "core/data/label_name.h"
 #include "core/data/odd_labels.h"
+#include "core/data/read/data_faults.h"
 #include "core/support/numbers.h"
 #include "core/support/units.h"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
-#include "core/data/faults.h"
 #include "core/data/label_name.h"
+#include "core/data/read/data_faults.h"
 #include "core/support/numbers.h"
 
 namespace ringtune {

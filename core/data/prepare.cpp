@@ -5,19 +5,19 @@
 
 #include <algorithm>
 
-#include "core/data/content_digest.h"
-#include "core/data/data_files.h"
-#include "core/data/faults.h"
-#include "core/data/partitions.h"
-#include "core/data/pipeline.h"
+#include "core/data/read/data_faults.h"
+#include "core/data/read/data_files.h"
+#include "core/data/read/partitions.h"
+#include "core/data/store/content_digest.h"
+#include "core/data/store/token_cache.h"
 #include "core/data/tally.h"
 #include "core/data/text_row_reader.h"
-#include "core/data/token_cache.h"
 #include "core/data/tokenizer_fit.h"
 #include "core/data/windows.h"
 #include "core/support/digest.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
+#include "core/support/pipeline.h"
 #include "core/support/units.h"
 
 namespace ringtune {
@@ -26,7 +26,7 @@ namespace {
 constexpr int64_t kDefaultWindowLength = 1024;
 constexpr size_t kBatchBytes = 32'768;
 
-int64_t choose_max_length(const Options& options, const TextModel& model) {
+int64_t choose_max_length(const DataOptions& options, const TextModel& model) {
   const int64_t max_length = options.max_length.value_or(model.max_positions);
   if (max_length > model.max_positions) {
     reject("max_length is {}, but the model has only {} positions. Lower it, or leave it unset.", max_length,
@@ -37,7 +37,7 @@ int64_t choose_max_length(const Options& options, const TextModel& model) {
   return max_length;
 }
 
-int64_t choose_max_target_length(const Options& options, const TextModel& model, int64_t max_length) {
+int64_t choose_max_target_length(const DataOptions& options, const TextModel& model, int64_t max_length) {
   const int64_t length = options.max_target_length.value_or(max_length);
   if (length > model.max_positions) {
     reject("max_target_length is {}, but the model has only {} positions. Lower it, or leave it unset.",
@@ -46,7 +46,7 @@ int64_t choose_max_target_length(const Options& options, const TextModel& model,
   return length;
 }
 
-int64_t choose_text_stride(const Options& options, int64_t max_length) {
+int64_t choose_text_stride(const DataOptions& options, int64_t max_length) {
   const int64_t stride = options.text_stride.value_or(max_length);
   if (stride > max_length) {
     reject(
@@ -57,65 +57,49 @@ int64_t choose_text_stride(const Options& options, int64_t max_length) {
   return stride;
 }
 
-EncodingRules rules_for(const Options& options, const DataRequest& request, const TextModel& model) {
+EncodingRules rules_for(const DataOptions& options, const DataRequest& request, const TextModel& model) {
   const int64_t max_length = choose_max_length(options, model);
   const int64_t window_length = options.max_length.value_or(std::min(kDefaultWindowLength, max_length));
   return {.request = request,
-          .eos = choose_eos(options, model, request.task),
+          .eos = choose_eos(options, model, request.rows.format),
           .max_length = max_length,
-          .max_target_length =
-              request.task == Task::kSeq2Seq ? choose_max_target_length(options, model, max_length) : 0,
+          .max_target_length = request.rows.format == RowFormat::kSourceAndTarget
+                                   ? choose_max_target_length(options, model, max_length)
+                                   : 0,
           .truncation = options.truncation,
           .completion_only_loss = options.completion_only_loss,
           .assistant_only_loss = options.assistant_only_loss,
-          .chat = request.task == Task::kCausalLm ? find_chat_source(options, model) : ChatSource(),
+          .chat = request.rows.format == RowFormat::kText ? find_chat_source(options, model) : ChatSource(),
           .embedding_rows = model.embedding_rows,
           .window_length = window_length,
           .text_stride = choose_text_stride(options, window_length),
           .may_cut_answers = options.max_length || options.max_target_length ||
-                             options.truncation != Truncation::kKeepStart ||
-                             options.given.contains("truncation")};
+                             options.truncation != Truncation::kKeepStart || options.is_truncation_given};
 }
 
-DataFiles files_for(const Options& options, Purpose purpose) {
-  if (purpose == Purpose::kTrain) return find_data_files(options.train_file, "train_file");
-  if (purpose == Purpose::kEvaluate) return find_data_files(options.eval_file, "eval_file");
+DataFiles files_for(const DataOptions& options, DataRole role) {
+  if (role == DataRole::kTrain) return find_data_files(options.train_file, "train_file");
+  if (role == DataRole::kEvaluate) return find_data_files(options.eval_file, "eval_file");
   return find_data_files(options.predict_file, "predict_file");
 }
 
 // Names and dates are left out, so that it is the same on every node.
-std::string fingerprint_of(std::span<const Path> files, const Options& options, const TextModel& model,
+std::string fingerprint_of(std::span<const Path> files, const DataOptions& options, const TextModel& model,
                            const EncodingRules& rules, int threads) {
+  const DataRequest& request = rules.request;
   const Eos eos = rules.eos ? rules.eos->named : Eos();
-  std::string facts =
-      fmt::format("{} {} {} {} {} {} {} {} {} {} {}", kTokenFileVersion, digest_of_file(model.tokenizer_json),
-                  static_cast<int>(rules.request.task), rules.predicts(), rules.request.keeps_answers, eos.id,
-                  rules.max_length, rules.max_target_length, static_cast<int>(rules.truncation),
-                  rules.completion_only_loss, rules.embedding_rows);
-  std::vector<std::string> texts{
-      eos.token,
-      options.text_column,
-      options.text_pair_column,
-      options.label_column,
-      options.prompt_column,
-      options.completion_column,
-      options.messages_column,
-      rules.chat.facts(),
-      rules.assistant_only_loss ? "assistant" : "all",
-      options.encoding,
-      options.as_chat ? fmt::format("{}", *options.as_chat) : "",
-      model.tokenizer_config ? digest_of_file(*model.tokenizer_config) : "",
-      fmt::format("{} {} {} {} {}", static_cast<int>(options.defaults), rules.window_length,
-                  rules.may_cut_answers, options.labels.size(), options.ignored_labels.size())};
-  for (const auto* labels : {&options.labels, &options.ignored_labels})
-    texts.insert(texts.end(), labels->begin(), labels->end());
-  if (rules.request.purpose != Purpose::kTrain && options.prompt_form != PromptForm::kPlain)
-    texts.push_back(fmt::format("{} {}", static_cast<int>(options.prompt_form), options.system_prompt));
-  if (rules.predicts()) texts.insert(texts.end(), options.keep_columns.begin(), options.keep_columns.end());
-  for (const std::string& text : texts) facts += fmt::format(" {}:{}", text.size(), text);
-  facts +=
-      fmt::format(" {} {} {} {} {}", rules.text_stride, fmt::join(model.config_eos_ids, ","),
-                  model.config_bos_id.value_or(-1), options.random_init, digest_of_content(files, threads));
+  std::string facts = fmt::format("{} {} {} {} {} {} {} {} {} {} {}", kTokenFileVersion,
+                                  static_cast<int>(request.rows.format), rules.predicts(),
+                                  request.keeps_answers, eos.id, model.max_positions, model.embedding_rows,
+                                  rules.may_cut_answers, fmt::join(model.config_eos_ids, ","),
+                                  model.config_bos_id.value_or(-1), model.has_random_weights);
+  for (const std::string& text :
+       {settings_that_shape_data(options), digest_of_content(files, threads),
+        digest_of_file(model.tokenizer_json),
+        model.tokenizer_config ? digest_of_file(*model.tokenizer_config) : "", eos.token, rules.chat.facts(),
+        fmt::format("{} {}", request.rows.answer_key, fmt::join(request.rows.value_columns, ",")),
+        fmt::format("{} {}", static_cast<int>(request.prompts.form), request.prompts.system_prompt)})
+    facts += fmt::format(" {}:{}", text.size(), text);
   for (const Path& file : files) {
     facts += fmt::format(" {}", static_cast<int>(hint_of(file)));
     for (const Cell& cell : partition_cells(file))
@@ -180,7 +164,8 @@ void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_ch
            const EncodingRules& rules, Tally& tally, TokenFileWriter& writer) {
   tally.add(encoded, source);
   if (encoded.sequences.empty() && !rules.predicts()) return;
-  Row row{.label = rules.has_labels() ? tally.add_label(source) : -1,
+  Row row{.label = rules.has_classes() ? tally.add_label(source) : -1,
+          .value = source.text.value,
           .prompt_tokens = encoded.prompt_tokens,
           .repeated_tokens = encoded.repeated_tokens,
           .continues_chat = continues_chat};
@@ -256,15 +241,15 @@ Tally encode_all(TextRowReader& reader, const RowEncoder& encoder, const Encodin
 
 // The description, and then the warnings.
 std::vector<Note> notes_on(const Corpus& corpus, const TextRowReader& reader, const Tally& tally,
-                           Purpose purpose) {
+                           DataRole role) {
   if (tally.rows_read() == 0)
     reject("there are no rows in {}. Check that it is the right file, and complete.", corpus.name());
   const std::vector<Note> row_warnings = tally.warnings();
-  if (tally.rows_kept() == 0 && purpose != Purpose::kPredict) {
+  if (tally.rows_kept() == 0 && role != DataRole::kPredict) {
     std::string causes;
     if (row_warnings.empty()) causes = " Their weights, or ignored_labels, leave them all out.";
     for (const Note& warning : row_warnings) causes += " " + corpus.placed(warning);
-    reject("no rows are left to {}.{}", purpose == Purpose::kTrain ? "train on" : "evaluate", causes);
+    reject("no rows are left to {}.{}", role == DataRole::kTrain ? "train on" : "evaluate", causes);
   }
   std::vector<Note> notes{
       {.text = fmt::format("{}: {}", fmt::join(reader.descriptions(), "; "), tally.totals())}};
@@ -275,18 +260,19 @@ std::vector<Note> notes_on(const Corpus& corpus, const TextRowReader& reader, co
 
 }  // namespace
 
-Task infer_task(const Options& options, Purpose purpose, bool is_encoder_decoder) {
+std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole role,
+                                          bool is_encoder_decoder) {
   std::vector<std::string> columns;
-  for (const Path& file : files_for(options, purpose).paths) {
-    columns = first_columns({file, options.encoding}, wanted_columns(options, purpose));
+  for (const Path& file : files_for(options, role).paths) {
+    columns = first_columns({file, options.encoding}, wanted_columns(options, role));
     if (!columns.empty()) break;  // Spark leaves empty parts
   }
-  return task_implied_by(columns, options, purpose, is_encoder_decoder);
+  return format_implied_by(columns, options, role, is_encoder_decoder);
 }
 
-PreparedData prepare_data(const Options& options, const DataRequest& request, const TextModel& model,
+PreparedData prepare_data(const DataOptions& options, const DataRequest& request, const TextModel& model,
                           int threads) {
-  DataFiles found = files_for(options, request.purpose);
+  DataFiles found = files_for(options, request.role);
   const Corpus corpus(std::move(found.paths));
   const EncodingRules rules = rules_for(options, request, model);
   const std::string fingerprint = fingerprint_of(corpus.files(), options, model, rules, threads);
@@ -294,7 +280,7 @@ PreparedData prepare_data(const Options& options, const DataRequest& request, co
   TokenFile file = cached_token_file(fingerprint, model.embedding_rows, [&](TokenFileWriter& writer) {
     const RowEncoder encoder(model, rules);
     const TokenizerMisfit misfit =
-        misfit_of(encoder.tokenizer(), model, encoder.eos_id(), options.random_init);
+        misfit_of(encoder.tokenizer(), model, encoder.eos_id(), model.has_random_weights);
     DataFaults faults;
     if (!misfit.fault.empty()) faults.add(misfit.fault);
     TextRowReader reader(corpus.files(), options, request, encoder.tokenizer());
@@ -308,15 +294,17 @@ PreparedData prepare_data(const Options& options, const DataRequest& request, co
           "position. If it is a row, list all classes in labels.",
           corpus.place_of(header->first_use), header->first_use.text);
     }
-    std::vector<Note> notes = notes_on(corpus, reader, tally, request.purpose);
+    std::vector<Note> notes = notes_on(corpus, reader, tally, request.role);
     if (!misfit.warning.empty()) notes.push_back({.file = -1, .text = misfit.warning});
-    writer.finish({notes, tally.labels(), tally.chat_rows() > 0 ? encoder.end_of_turn() : encoder.eos_id(),
-                   tally.rows_that_teach_eos(), tally.chat_rows(), tally.prompt_form(),
-                   tally.system_prompt()});
+    writer.finish({notes,
+                   tally.labels(),
+                   tally.chat_rows() > 0 ? encoder.end_of_turn() : encoder.eos_id(),
+                   tally.rows_that_teach_eos(),
+                   tally.chat_rows(),
+                   {tally.prompt_form(), tally.system_prompt()}});
   });
 
-  const auto& [notes, labels, eos_id, rows_that_teach_eos, chat_rows, prompt_form, system_prompt] =
-      file.summary;
+  const auto& [notes, labels, eos_id, rows_that_teach_eos, chat_rows, prompts] = file.summary;
   PreparedData data{.dataset = std::move(file.dataset),
                     .max_length = rules.max_length,
                     .description = corpus.name() + ": " + notes.at(0).text,
@@ -326,8 +314,7 @@ PreparedData prepare_data(const Options& options, const DataRequest& request, co
                     .max_target_length = rules.max_target_length,
                     .chat_template = chat_rows > 0 ? rules.chat.text : "",
                     .rows_that_teach_eos = rows_that_teach_eos,
-                    .prompt_form = prompt_form,
-                    .system_prompt = system_prompt};
+                    .prompts = prompts};
   if (chat_rows > 0) data.description += "; chat template from " + rules.chat.place;
   if (chat_rows == 0 && !options.chat_template.empty())
     data.warnings.push_back(corpus.name() + ": no row is a chat, so chat_template is not used.");

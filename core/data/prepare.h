@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "core/data/dataset.h"
 #include "core/data/labels.h"
-#include "core/options/options.h"
+#include "core/data/row_schema.h"
+#include "core/data/store/dataset.h"
+#include "core/data/store/prompt_style.h"
+#include "core/options/data_options.h"
 
 namespace ringtune {
 
@@ -20,14 +22,16 @@ struct TextModel {
   int64_t max_positions = 0;
   std::optional<TokenId> config_bos_id;  // only to check that the tokenizer is this model's
   std::optional<Path> chat_template_jinja;
+  bool has_random_weights = false;  // which suit any tokenizer that fits their table
 };
 
-enum class Purpose { kTrain, kEvaluate, kPredict };
+enum class DataRole { kTrain, kEvaluate, kPredict };
 
 struct DataRequest {
-  Purpose purpose = Purpose::kTrain;  // picks train_file, eval_file or predict_file
-  Task task = Task::kCausalLm;
+  DataRole role = DataRole::kTrain;  // picks train_file, eval_file or predict_file
+  RowSchema rows{RowFormat::kText};
   bool keeps_answers = false;  // to score generated text against
+  PromptStyle prompts;         // that training had; the training rows set their own
 };
 
 struct PreparedData {
@@ -41,17 +45,16 @@ struct PreparedData {
   int64_t max_target_length = 0;      // for seq2seq, the limit that was applied
   std::string chat_template;          // the text that was used; empty unless there are chat rows
   int64_t rows_that_teach_eos = 0;
-  PromptForm prompt_form = PromptForm::kPlain;  // in which a plain prompt is like these rows'
-  std::string system_prompt;                    // that all chats begin with
+  PromptStyle prompts;  // in which a plain prompt is like these rows'
 };
 
-// The task that the columns of the purpose's first file, and the options that name columns, imply. Only for
-// prediction, Task::kAuto when they fit several.
-Task infer_task(const Options& options, Purpose purpose, bool is_encoder_decoder);
+// The format that the columns of the role's first file, and the options that name columns, imply. Nothing,
+// only for prediction, when they fit several.
+std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole role, bool is_encoder_decoder);
 
 // Reads, tokenises and checks the files, through a cache that processes share safely. Except for prediction,
 // every row of the result has a label or a target.
-PreparedData prepare_data(const Options& options, const DataRequest& request, const TextModel& model,
+PreparedData prepare_data(const DataOptions& options, const DataRequest& request, const TextModel& model,
                           int threads);
 
 }  // namespace ringtune

@@ -140,7 +140,8 @@ void RowEncoder::require_room(size_t tokens, int64_t limit, const std::string& p
 
 bool RowEncoder::may_cut(size_t tokens, bool is_target, const std::string& place) const {
   if (rules_.truncation == Truncation::kError) {
-    const std::string_view input = rules_.request.task == Task::kSeq2Seq ? "source" : "row";
+    const std::string_view input =
+        rules_.request.rows.format == RowFormat::kSourceAndTarget ? "source" : "row";
     reject(
         "{0}: the {1} has {2} tokens, but {3} is {4}. Raise {3}, or set truncation to keep_start, keep_end "
         "or drop.",
@@ -276,10 +277,11 @@ std::vector<EncodedRow> RowEncoder::encode(const TextRow& text, const std::strin
   if (text.chat) return chat_rows(*text.chat, place);
   std::vector<EncodedRow> rows(1);
   if (text.is_left_out) return rows;
-  if (rules_.request.task == Task::kClassification) {
+  if (rules_.request.rows.format == RowFormat::kLabelledText) {
     rows.front() = framed_row(text, place);
   } else {
-    rows.front() = rules_.request.task == Task::kSeq2Seq ? seq2seq_row(text, place) : causal_row(text, place);
+    rows.front() = rules_.request.rows.format == RowFormat::kSourceAndTarget ? seq2seq_row(text, place)
+                                                                             : causal_row(text, place);
   }
   return rows;
 }

@@ -8,7 +8,7 @@
 
 #include "core/data/chat_source.h"
 #include "core/data/eos.h"
-#include "core/data/plain_text.h"
+#include "core/data/read/plain_text.h"
 #include "core/data/shape.h"
 
 namespace ringtune {
@@ -59,8 +59,9 @@ struct EncodingRules {
   int64_t text_stride = 0;
   bool may_cut_answers = false;  // or the question of a prompt: only when the user has asked for a cut
 
-  bool predicts() const { return request.purpose == Purpose::kPredict; }
-  bool has_labels() const { return request.task == Task::kClassification && !predicts(); }
+  bool predicts() const { return request.role == DataRole::kPredict; }
+  bool has_labels() const { return request.rows.format == RowFormat::kLabelledText && !predicts(); }
+  bool has_classes() const { return has_labels() && request.rows.read_value == nullptr; }
 };
 
 class ChatEncoder;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/data/json_cells.h"
+#include "core/data/read/json_cells.h"
 #include "core/support/error.h"
 
 namespace ringtune {
@@ -67,7 +67,7 @@ std::string_view name_of(const ColumnChoice& choice) {
       return "Alpaca";
     case Kind::kSourceTarget:
       return has_output ? "source and target" : "source";
-    case Kind::kClassification:
+    case Kind::kLabelled:
       if (choice.second_input.empty()) return has_output ? "text and label" : "text";
       return has_output ? "text pair and label" : "text pair";
   }
@@ -76,13 +76,14 @@ std::string_view name_of(const ColumnChoice& choice) {
 
 }  // namespace
 
-Shape::Shape(const Record& first, const RecordReader& reader, const Options& options,
+Shape::Shape(const Record& first, const RecordReader& reader, const DataOptions& options,
              const DataRequest& request, const std::string& place)
     : columns_(first.columns()),
       choice_(choose_columns(columns_, options, request, place)),
-      labels_(options, choice_.kind == Kind::kClassification ? reader.class_names(choice_.output)
-                                                             : std::vector<std::string>()),
-      predicts_(request.purpose == Purpose::kPredict) {
+      labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
+                                                       : std::vector<std::string>()),
+      schema_(request.rows),
+      predicts_(request.role == DataRole::kPredict) {
   if (predicts_) keep(options.keep_columns, place);
   for (const Cell* cell : ChatColumns(first, choice_).all()) {
     if (cell != nullptr) chat_columns_.push_back(cell->column);
@@ -93,15 +94,14 @@ Shape::Shape(const Record& first, const RecordReader& reader, const Options& opt
   is_chat_ =
       choice_.kind == Kind::kMessages || (choice_.kind == Kind::kPromptCompletion &&
                                           (has_messages(choice_.input) || has_messages(choice_.output)));
-  if (is_chat_ || choice_.kind == Kind::kClassification || (choice_.kind == Kind::kText && !predicts_))
-    return;
+  if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
 
-  // The training rows set the form, so it holds only for the others.
-  const PromptForm form = request.purpose == Purpose::kTrain ? PromptForm::kPlain : options.prompt_form;
-  can_be_chat_ = request.task == Task::kCausalLm && options.as_chat.value_or(true);
-  is_chat_ = can_be_chat_ && options.as_chat.value_or(form == PromptForm::kChat);
-  takes_alpaca_prompt_ = choice_.kind == Kind::kAlpaca || (form == PromptForm::kAlpaca && !options.as_chat);
-  if (is_chat_ && form == PromptForm::kChat) system_prompt_ = options.system_prompt;
+  const PromptStyle::Form form = request.prompts.form;
+  can_be_chat_ = request.rows.format == RowFormat::kText && options.as_chat.value_or(true);
+  is_chat_ = can_be_chat_ && options.as_chat.value_or(form == PromptStyle::Form::kChat);
+  takes_alpaca_prompt_ =
+      choice_.kind == Kind::kAlpaca || (form == PromptStyle::Form::kAlpaca && !options.as_chat);
+  if (is_chat_ && form == PromptStyle::Form::kChat) system_prompt_ = request.prompts.system_prompt;
 }
 
 bool Shape::become_chat_for(const Record& record) {
@@ -135,7 +135,7 @@ ChatRow Shape::chat_row(const Record& record, const std::string& place) const {
 void Shape::read_prompt(const Record& record, const std::string& place, TextRow& row) const {
   if (is_chat_) {
     row.chat = chat_row(record, place);
-    row.prompt_form = PromptForm::kChat;
+    row.prompt_form = PromptStyle::Form::kChat;
     row.was_plain = can_be_chat_;
     return;
   }
@@ -146,7 +146,7 @@ void Shape::read_prompt(const Record& record, const std::string& place, TextRow&
   }
   const std::string prompt = text_of(record, choice_.input, place);
   row.input = takes_alpaca_prompt_ ? alpaca_prompt(prompt, context_of(record, choice_, place)) : prompt;
-  row.prompt_form = takes_alpaca_prompt_ ? PromptForm::kAlpaca : PromptForm::kPlain;
+  row.prompt_form = takes_alpaca_prompt_ ? PromptStyle::Form::kAlpaca : PromptStyle::Form::kPlain;
 }
 
 void Shape::keep(const std::vector<std::string>& wanted, const std::string& place) {
@@ -160,7 +160,9 @@ void Shape::keep(const std::vector<std::string>& wanted, const std::string& plac
     if (std::ranges::count(kept_, column, &KeptColumn::column) == 0) kept_.push_back({column, column});
   }
   for (KeptColumn& kept : kept_) {
-    if (kept.key != "label" && kept.key != "scores" && kept.key != "text") continue;  // predict's own keys
+    // These keys are predict's own.
+    if (kept.key != "label" && kept.key != "scores" && kept.key != "text" && kept.key != schema_.answer_key)
+      continue;
     while (std::ranges::count(kept_, kept.key, &KeptColumn::column) > 0) kept.key = "input_" + kept.key;
   }
 }
@@ -196,8 +198,12 @@ TextRow Shape::text_row(const Record& record, const std::string& place) const {
   const auto text = [&](const std::string& column) { return text_of(record, column, place); };
   TextRow row;
   if (predicts_) row.kept = kept_json(record, place);
-  if (choice_.kind == Kind::kClassification) {
-    if (!predicts_) {
+  if (choice_.kind == Kind::kLabelled) {
+    if (!predicts_ && schema_.read_value != nullptr) {
+      const Cell& cell = *only_cell(record, choice_.output, place);
+      if (labels_.ignores(cell)) return {.is_left_out = true};
+      row.value = schema_.read_value(cell, place);
+    } else if (!predicts_) {
       const std::optional<std::string> label =
           labels_.name_in(*only_cell(record, choice_.output, place), place);
       if (!label) return {.is_left_out = true};

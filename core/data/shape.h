@@ -6,6 +6,7 @@
 
 #include "core/data/chat_row.h"
 #include "core/data/side_columns.h"
+#include "core/data/store/prompt_style.h"
 
 namespace ringtune {
 
@@ -13,12 +14,13 @@ namespace ringtune {
 struct TextRow {
   std::optional<std::string> input;  // the prompt, source or text to classify; plain text has none
   std::optional<std::string> second_input;
-  std::string output;                     // the plain text, completion or target, or the label's name
-  std::string kept;                       // keep_columns, as a JSON object
-  std::optional<ChatRow> chat;            // instead of the input and the output
-  std::optional<PromptForm> prompt_form;  // of a row that has a prompt
-  bool was_plain = false;                 // its chat was made from a plain prompt
-  bool is_left_out = false;               // by its label or weight
+  std::string output;                            // the plain text, completion or target, or the label's name
+  float value = 0;                               // instead of the output, when the label is a number
+  std::string kept;                              // keep_columns, as a JSON object
+  std::optional<ChatRow> chat;                   // instead of the input and the output
+  std::optional<PromptStyle::Form> prompt_form;  // of a row that has a prompt
+  bool was_plain = false;                        // its chat was made from a plain prompt
+  bool is_left_out = false;                      // by its label or weight
 
   size_t bytes() const {
     return (input ? input->size() : 0) + (second_input ? second_input->size() : 0) + output.size() +
@@ -29,8 +31,8 @@ struct TextRow {
 // How the records of a file become text rows. Its first record decides. `place` is a record's "file:line".
 class Shape {
  public:
-  Shape(const Record& first, const RecordReader& reader, const Options& options, const DataRequest& request,
-        const std::string& place);
+  Shape(const Record& first, const RecordReader& reader, const DataOptions& options,
+        const DataRequest& request, const std::string& place);
 
   // Plain prompts become chats if any row of the file fills in a column that only a chat has.
   bool may_become_chat() const { return can_be_chat_ && !is_chat_ && !chat_columns_.empty(); }
@@ -57,6 +59,7 @@ class Shape {
   std::vector<std::string> chat_columns_;
   ColumnChoice choice_;
   LabelReader labels_;
+  RowSchema schema_;
   bool predicts_;
   bool can_be_chat_ = false;  // its prompts are plain, and as_chat allows it
   bool takes_alpaca_prompt_ = false;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/data/csv_fields.h"
+#include "core/data/read/csv_fields.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
 

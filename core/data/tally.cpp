@@ -15,7 +15,7 @@ constexpr size_t kMostLabels = 100'000;
 
 // `rows` is such as "3 rows of 100, first here".
 std::string warning_for(Remark remark, const std::string& rows, const EncodingRules& rules) {
-  const bool is_seq2seq = rules.request.task == Task::kSeq2Seq;
+  const bool is_seq2seq = rules.request.rows.format == RowFormat::kSourceAndTarget;
   const std::string_view kept_part = rules.truncation == Truncation::kKeepEnd ? "last" : "first";
   const std::string_view dropped = rules.predicts() ? "dropped, and so not predicted," : "dropped";
   switch (remark) {
@@ -98,9 +98,11 @@ void Tally::add_split_chat(int64_t rows) {
   rows_of_split_chats_ += rows;
 }
 
-PromptForm Tally::prompt_form() const {
-  if (prompt_forms_.empty() || prompt_forms_.contains(PromptForm::kPlain)) return PromptForm::kPlain;
-  return prompt_forms_.contains(PromptForm::kAlpaca) ? PromptForm::kAlpaca : PromptForm::kChat;
+PromptStyle::Form Tally::prompt_form() const {
+  if (prompt_forms_.empty() || prompt_forms_.contains(PromptStyle::Form::kPlain))
+    return PromptStyle::Form::kPlain;
+  return prompt_forms_.contains(PromptStyle::Form::kAlpaca) ? PromptStyle::Form::kAlpaca
+                                                            : PromptStyle::Form::kChat;
 }
 
 int64_t Tally::index_of_label(const std::string& name, const PlacedRow& source) {
@@ -152,9 +154,9 @@ const StoredLabel* Tally::label_of_a_header() const {
 std::string Tally::totals() const {
   std::string taught;
   std::string stops;
-  if (rules_.has_labels()) {
+  if (rules_.has_classes()) {
     taught = ", " + count_of(std::ssize(labels_), "label");
-  } else if (!rules_.predicts()) {
+  } else if (!rules_.predicts() && !rules_.has_labels()) {
     taught = fmt::format(" ({} trained)", trained_tokens_);
     stops = fmt::format(", EOS taught by {}", rows_that_teach_eos_);
   }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/data/row_encoder.h"
+#include "core/data/store/token_file.h"
 #include "core/data/text_row_reader.h"
-#include "core/data/token_file.h"
 
 namespace ringtune {
 
@@ -32,7 +32,7 @@ class Tally {
   int64_t chat_rows() const { return chat_rows_; }
   const std::vector<StoredLabel>& labels() const { return labels_; }
   // The form in which a plain prompt is one that training has seen.
-  PromptForm prompt_form() const;
+  PromptStyle::Form prompt_form() const;
   // Empty unless all chats begin with it.
   std::string system_prompt() const { return system_prompt_.value_or(""); }
   // The label that shows a header to have been read as a row. Null when there is none.
@@ -58,7 +58,7 @@ class Tally {
   std::vector<StoredLabel> labels_;
   std::unordered_map<std::string, int64_t> label_indices_;
   std::map<int64_t, int64_t> first_rows_of_label_;  // rows that may be headers
-  std::set<PromptForm> prompt_forms_;
+  std::set<PromptStyle::Form> prompt_forms_;
   std::optional<std::string> system_prompt_;
   int64_t split_chats_ = 0;
   int64_t rows_of_split_chats_ = 0;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/data/faults.h"
+#include "core/data/read/data_faults.h"
 
 namespace ringtune {
 
@@ -24,10 +24,10 @@ std::optional<PlacedRow> TextRowReader::next() {
 
 void TextRowReader::open_file() {
   const EncodedFile file = current_file();
-  const WantedColumns wanted = wanted_columns(options_, request_.purpose);
-  if (request_.purpose == Purpose::kPredict || format_of(file, wanted) != Format::kPlainText) {
+  const WantedColumns wanted = wanted_columns(options_, request_.role);
+  if (request_.role == DataRole::kPredict || format_of(file, wanted) != Format::kPlainText) {
     records_ = open_records(file, wanted);
-  } else if (request_.task == Task::kCausalLm) {
+  } else if (request_.rows.format == RowFormat::kText) {
     passages_ = std::make_unique<PassageReader>(file, tokenizer_);
   } else {
     reject(
@@ -41,7 +41,7 @@ const Shape& TextRowReader::decide_shape(PlacedRow& first) {
   Shape& shape = shape_.emplace(record_, *records_, options_, request_, first.place);
   first.class_names = shape.class_names();
   if (shape.may_become_chat()) {
-    const auto ahead = open_records(current_file(), wanted_columns(options_, request_.purpose));
+    const auto ahead = open_records(current_file(), wanted_columns(options_, request_.role));
     for (Record record; ahead->next(record);) {
       if (record.fault.empty() && shape.become_chat_for(record)) break;
     }

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/data/plain_text.h"
+#include "core/data/read/plain_text.h"
 #include "core/data/shape.h"
-#include "core/data/token_file.h"
+#include "core/data/store/token_file.h"
 
 namespace ringtune {
 
@@ -28,7 +28,7 @@ struct PlacedRow {
 // The rows of several files, one after another. Each file has a format and a shape of its own.
 class TextRowReader {
  public:
-  TextRowReader(std::span<const Path> files, const Options& options, DataRequest request,
+  TextRowReader(std::span<const Path> files, const DataOptions& options, DataRequest request,
                 const Tokenizer& tokenizer)
       : files_(files), options_(options), request_(request), tokenizer_(tokenizer) {}
 
@@ -50,7 +50,7 @@ class TextRowReader {
   void finish_file();
 
   std::span<const Path> files_;
-  const Options& options_;
+  const DataOptions& options_;
   DataRequest request_;
   const Tokenizer& tokenizer_;
   int64_t file_ = 0;

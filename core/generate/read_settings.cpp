@@ -73,7 +73,7 @@ void read_eos(const JsonFields& file, TokenId taught_eos, GenerationSettings& se
   }
 }
 
-void read_lengths(const Options& options, const JsonFields& file, const AnswerLengths& answers,
+void read_lengths(const GenerationOptions& options, const JsonFields& file, const AnswerLengths& answers,
                   GenerationSettings& settings) {
   const bool user_limits = options.max_new_tokens || options.generation_max_length;
   if (user_limits) {
@@ -104,7 +104,7 @@ void read_lengths(const Options& options, const JsonFields& file, const AnswerLe
   }
 }
 
-void read_beams(const Options& options, const JsonFields& file, GenerationSettings& settings) {
+void read_beams(const GenerationOptions& options, const JsonFields& file, GenerationSettings& settings) {
   settings.length_penalty =
       choose(options.length_penalty, file, "length_penalty", "from -100 to 100", [](double value) {
         return std::abs(value) <= 100;
@@ -120,7 +120,7 @@ void read_beams(const Options& options, const JsonFields& file, GenerationSettin
   }
 }
 
-void read_sampling(const Options& options, const JsonFields& file, GenerationSettings& settings) {
+void read_sampling(const GenerationOptions& options, const JsonFields& file, GenerationSettings& settings) {
   settings.temperature = positive(options.temperature, file, "temperature").value_or(settings.temperature);
   settings.top_k = count(options.top_k, file, "top_k", 0).value_or(settings.top_k);
   settings.top_p = share(options.top_p, file, "top_p").value_or(settings.top_p);
@@ -128,7 +128,7 @@ void read_sampling(const Options& options, const JsonFields& file, GenerationSet
 }
 
 // Fields of a method that is not in use stay unread: published files pair greedy search with temperature 0.
-void read_method(const Options& options, const JsonFields& file, GenerationSettings& settings) {
+void read_method(const GenerationOptions& options, const JsonFields& file, GenerationSettings& settings) {
   settings.num_beams = choose(options.num_beams, file, "num_beams", "from 1 to 1024", [](int64_t value) {
                          return value >= 1 && value <= 1024;
                        }).value_or(1);
@@ -240,7 +240,7 @@ void check_decoder_start(const JsonFields& file, const JsonFields& config) {
 
 }  // namespace
 
-GenerationSettings read_generation_settings(const Options& options, const GeneratingModel& model) {
+GenerationSettings read_generation_settings(const GenerationOptions& options, const GeneratingModel& model) {
   const JsonFields config(model.config_json);
   const Path path = model.generation_config_json.value_or(model.config_json);
   Json fields = read_json_object(path);

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "core/generate/rules.h"
-#include "kernels/random.h"
+#include "kernels/ops/random.h"
 
 namespace ringtune {
 namespace {

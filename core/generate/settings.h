@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/generate/answer_lengths.h"
-#include "core/options/options.h"
+#include "core/options/generation_options.h"
 #include "core/support/files.h"
 #include "core/text/token_id.h"
 
@@ -60,7 +60,7 @@ struct GeneratingModel {
 };
 
 // The options win over the files. Rejects by name a setting that we do not implement.
-GenerationSettings read_generation_settings(const Options& options, const GeneratingModel& model);
+GenerationSettings read_generation_settings(const GenerationOptions& options, const GeneratingModel& model);
 
 // One line for the run's header.
 std::string describe(const GenerationSettings& settings);

@@ -55,7 +55,7 @@ bool Retry::wait_after(const HttpResponse& response, std::string_view subject) {
     log::warn(fmt::format("{}: {}. Trying again in {:g} s.", subject, response.outcome(), wait.count()));
   }
   ++retries_;
-  const activity::Patience patience;
+  const activity::ExpectedWait expected;
   std::this_thread::sleep_for(wait);
   return true;
 }

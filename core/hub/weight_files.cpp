@@ -4,9 +4,9 @@
 #include <map>
 
 #include "core/hub/names.h"
-#include "core/hub/torch_file.h"
 #include "core/support/error.h"
 #include "core/support/json.h"
+#include "core/tensor_files/torch_file.h"
 
 namespace ringtune {
 namespace {

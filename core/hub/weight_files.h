@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/hub/model_files.h"
-#include "core/hub/safetensors.h"
-#include "core/hub/tensor_file.h"
+#include "core/tensor_files/safetensors.h"
+#include "core/tensor_files/tensor_file.h"
 
 namespace ringtune {
 

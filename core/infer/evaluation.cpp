@@ -6,41 +6,41 @@
 namespace ringtune {
 namespace {
 
+constexpr std::array kRougeScores{std::pair("rouge1", &Rouge::rouge1), std::pair("rouge2", &Rouge::rouge2),
+                                  std::pair("rougeL", &Rouge::rouge_l),
+                                  std::pair("rougeLsum", &Rouge::rouge_lsum)};
+
 // A scheduler may allow only seconds for the checkpoint.
 bool is_called_off() { return activity::stop_signal() != 0; }
 
-void count_classes(const MicroBatch& examples, int64_t first, const Tensor& predicted, EvalSums& sums) {
-  for (int64_t index = 0; index < predicted.numel(); ++index)
-    sums.count_class(examples[first + index]->targets.front().label,
-                     predicted.const_data_ptr<int64_t>()[index]);
-}
-
-void add_losses(const Inference& inference, std::span<const Row> rows, EvalSums& sums) {
+EvalSums score_rows(const Inference& inference, std::span<const Row> rows) {
   Device& device = inference.compute.device;
-  std::vector<Example> examples(rows.size());
-  std::ranges::transform(rows, examples.begin(),
-                         [&](const Row& row) { return inference.objective.example_of(row); });
+  const Task& task = inference.task;
+  EvalSums sums{{.rows = std::ssize(rows)}};
+  std::vector<Example> examples;
+  for (const Row& row : rows)
+    sums.totals.targets += task.loss_denominator(examples.emplace_back(task.example_of(row)));
 
   const int64_t chunk = inference.plan.loss_chunk_rows;
   const Tensor no_gradient = device.empty({1}, at::kFloat).zero_();
   const Tensor loss = device.empty({1}, at::kDouble).zero_();
   for (const MicroBatch& group : inference.split(examples)) {
-    if (is_called_off()) return;
+    if (is_called_off()) return {};
     const PackedBatch batch = pack(device, group, std::nullopt);
     const Tensor states = inference.states(batch);
     for (int64_t first = 0; first < states.size(0); first += chunk) {
+      const Targets targets = batch.targets.chunk(first, chunk);
       const Tensor scores = inference.scores(states.slice(0, first, first + chunk));
-      if (rows.front().label >= 0) count_classes(group, first, device.download(scores.argmax(1)), sums);
-      loss.add_(cross_entropy(device, scores, batch.labels.slice(0, first, first + chunk), no_gradient)
-                    .sum(at::kDouble));
+      // The loss overwrites the scores, so it comes last.
+      std::ranges::copy(task.outcomes(device, scores, targets), std::back_inserter(sums.outcomes));
+      loss.add_(task.losses(device, scores, targets, no_gradient).sum(at::kDouble));
     }
-    sums.targets += states.size(0);
   }
-  sums.loss += device.download(loss).item<double>();
-  sums.rows += std::ssize(rows);
+  sums.totals.loss = device.download(loss).item<double>();
+  return sums;
 }
 
-void add_rouge(const Generator& generator, std::span<const Row> rows, EvalSums& sums) {
+void add_rouge(const Generator& generator, std::span<const Row> rows, EvalSums::Totals& totals) {
   std::vector<Prompt> prompts;
   for (const Row& row : rows) {
     const auto ids = row.sequences.front().ids;
@@ -48,7 +48,7 @@ void add_rouge(const Generator& generator, std::span<const Row> rows, EvalSums& 
   }
   const std::vector<std::string> texts = generator.answer(prompts);
   for (size_t index = 0; index < rows.size(); ++index)
-    sums.add_rouge(rouge(rows[index].carried, texts[index]));
+    totals += {.generated_rows = 1, .rouge = rouge(rows[index].carried, texts[index])};
 }
 
 }  // namespace
@@ -64,27 +64,57 @@ std::optional<EvalSums> evaluate_share(const Inference& inference, const Generat
     std::vector<Row> rows;
     for (; next < data.size() && std::ssize(rows) < in_hand; next += position.size)
       rows.push_back(data.row(next));
-    const EvalSums before = sums;
+    EvalSums more;
     plans.attempt([&] {
-      sums = before;
-      add_losses(inference, rows, sums);
-      if (generator != nullptr && !is_called_off()) add_rouge(*generator, rows, sums);
+      more = score_rows(inference, rows);
+      if (generator != nullptr && !is_called_off()) add_rouge(*generator, rows, more.totals);
     });
     if (is_called_off()) return std::nullopt;
+    sums.totals += more.totals;
+    sums.outcomes.insert(sums.outcomes.end(), more.outcomes.begin(), more.outcomes.end());
   }
   return sums;
 }
 
+std::optional<EvalSums> sum_over_ranks(Communicator& ranks, const std::optional<EvalSums>& own) {
+  if (!ranks.is_true_on_all(own.has_value()) || !own) return std::nullopt;
+  EvalSums sums{.outcomes = ranks.all_gather_joined<RowOutcome>(own->outcomes)};
+  for (const EvalSums::Totals& share : ranks.all_gather(own->totals)) sums.totals += share;
+  return sums;
+}
+
+nlohmann::ordered_json metrics_of(const Task& task, const EvalSums& sums) {
+  const EvalSums::Totals& totals = sums.totals;
+  nlohmann::ordered_json metrics{{"eval_loss", totals.mean_loss()}};
+  task.add_metrics(sums, metrics);
+  if (totals.generated_rows > 0) {
+    for (const auto& [name, score] : kRougeScores)
+      metrics[fmt::format("eval_{}", name)] =
+          totals.rouge.*score / static_cast<double>(totals.generated_rows);
+  }
+  metrics["eval_rows"] = totals.rows;
+  return metrics;
+}
+
+std::vector<Metric> metric_names(const Task& task, bool generates) {
+  std::vector<Metric> names = task.metric_names();
+  names.insert(names.begin(), {"loss", /*greater_is_better=*/false});
+  if (generates) {
+    for (const auto& [name, score] : kRougeScores) names.push_back({name});
+  }
+  return names;
+}
+
 double mean_loss(const Inference& inference, const TaskData& data) {
-  EvalSums sums;
+  EvalSums::Totals totals;
   log::Progress progress("Evaluating", data.size(), "row");
   for (int64_t next = 0; next < data.size();) {
     progress.update(next);
     std::vector<Row> rows;
     for (; next < data.size() && std::ssize(rows) < kRowsInHand; ++next) rows.push_back(data.row(next));
-    add_losses(inference, rows, sums);
+    totals += score_rows(inference, rows).totals;
   }
-  return sums.loss / static_cast<double>(sums.targets);
+  return totals.mean_loss();
 }
 
 }  // namespace ringtune

@@ -3,8 +3,8 @@
 #include "core/infer/generator.h"
 #include "core/memory/plan_keeper.h"
 #include "core/metrics/eval_sums.h"
-#include "core/train/communicator.h"
-#include "core/train/task_data.h"
+#include "core/ranks/communicator.h"
+#include "core/tasks/task_data.h"
 
 namespace ringtune {
 
@@ -16,6 +16,14 @@ inline constexpr int64_t kRowsInHand = 256;
 std::optional<EvalSums> evaluate_share(const Inference& inference, const Generator* generator,
                                        PlanKeeper& plans, const TaskData& data,
                                        const Communicator::Position& position);
+
+// Collective: the sums of all ranks. Nothing if any rank has none.
+std::optional<EvalSums> sum_over_ranks(Communicator& ranks, const std::optional<EvalSums>& own);
+
+// Under their names in metrics.jsonl.
+nlohmann::ordered_json metrics_of(const Task& task, const EvalSums& sums);
+// Those of them that are one number. With `generates`, ROUGE is among them.
+std::vector<Metric> metric_names(const Task& task, bool generates);
 
 // Over the targets of all the rows, on this rank alone.
 double mean_loss(const Inference& inference, const TaskData& data);

@@ -58,12 +58,16 @@ class AccessBuilder {
   Slots offsets_{0};
 };
 
+std::optional<TokenId> decoder_start_of(const Model::Traits& model) {
+  return model.is_encoder_decoder() ? std::optional(model.decoder_start) : std::nullopt;
+}
+
 // The rows that are generated for together.
 class Round {
  public:
   Round(const Inference& inference, const GenerationSettings& settings, std::span<const Prompt> prompts,
         uint64_t seed)
-      : inference_(inference), start_(inference.model.traits().decoder_start), answers_(prompts.size()) {
+      : inference_(inference), start_(decoder_start_of(inference.model.traits())), answers_(prompts.size()) {
     int32_t source_slots = 0;
     int64_t first_room = 0;
     for (size_t i = 0; i < prompts.size(); ++i) {

@@ -2,10 +2,10 @@
 
 #include <c10/core/GradMode.h>
 
+#include "core/batching/micro_batches.h"
+#include "core/layers/model.h"
 #include "core/memory/plan.h"
-#include "core/train/micro_batches.h"
-#include "core/train/model.h"
-#include "core/train/objective.h"
+#include "core/tasks/task.h"
 
 namespace ringtune {
 
@@ -13,7 +13,7 @@ namespace ringtune {
 struct Inference {
   const Compute& compute;
   const Model& model;
-  const Objective& objective;
+  const Task& task;
   const Plan& plan;  // may become leaner between calls
 
   std::vector<MicroBatch> split(std::span<const Example> examples) const {
@@ -23,11 +23,11 @@ struct Inference {
   Tensor states(const PackedBatch& batch) const {
     const c10::NoGradGuard keep_nothing;
     return model.hidden_states(compute, batch.streams, {.mlp_tile_tokens = plan.mlp_tile_tokens})
-        .index_select(0, batch.target_positions);
+        .index_select(0, batch.targets.positions);
   }
   Tensor scores(const Tensor& states) const {
     const c10::NoGradGuard keep_nothing;
-    return objective.scores(compute, states);
+    return task.scores(model, compute, states);
   }
   // The scores of all the batch's targets: float32, on the host.
   Tensor host_scores(const PackedBatch& batch) const {

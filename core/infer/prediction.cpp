@@ -15,45 +15,34 @@ std::string line_of(const Row& row, const OrderedJson& fields) {
   return fmt::format("{},{}", row.carried.substr(0, row.carried.size() - 1), own.substr(1));
 }
 
-OrderedJson label_fields(const Row& row, std::span<const std::string> classes, const Tensor& probabilities) {
-  const std::span values(probabilities.const_data_ptr<float>(), classes.size());
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    fail(
-        "the scores of row {} are not finite. In float16, use --dtype bfloat16 or float32; otherwise check "
-        "the weights for NaN.",
-        row.index + 1);
-  }
-  OrderedJson fields{{"label", classes[std::ranges::max_element(values) - values.begin()]}};
-  // Through text, so that it is printed with the digits of a float and not of a double.
-  OrderedJson::object_t scores;
-  scores.reserve(classes.size());
-  // Appended, since inserting would search all the earlier names.
-  for (size_t index = 0; index < classes.size(); ++index)
-    scores.emplace_back(classes[index], OrderedJson::parse(fmt::format("{:e}", values[index])));
-  fields["scores"] = std::move(scores);
-  return fields;
+void require_finite(const Row& row, const Tensor& scores) {
+  if (scores.isfinite().all().item<bool>()) return;
+  fail(
+      "the scores of row {} are not finite. In float16, use --dtype bfloat16 or float32; otherwise check the "
+      "weights for NaN.",
+      row.index + 1);
 }
 
 }  // namespace
 
-std::vector<std::string> predict_labels(const Inference& inference, std::span<const std::string> classes,
-                                        std::span<const Row> rows) {
+std::vector<std::string> predict_from_scores(const Inference& inference, std::span<const Row> rows) {
   std::vector<std::string> lines(rows.size());
   std::vector<Example> examples;
   for (size_t index = 0; index < rows.size(); ++index) {
     if (rows[index].sequences.empty()) {
-      lines[index] = line_of(rows[index], {{"label", nullptr}, {"scores", nullptr}});
+      lines[index] = line_of(rows[index], inference.task.prediction({}));
     } else {
-      examples.emplace_back(inference.objective.example_of(rows[index])).row = static_cast<int64_t>(index);
+      examples.emplace_back(inference.task.example_of(rows[index])).row = static_cast<int64_t>(index);
     }
   }
 
   for (const MicroBatch& group : inference.split(examples)) {
-    const Tensor probabilities =
-        inference.host_scores(pack(inference.compute.device, group, std::nullopt)).softmax(1);
+    const Tensor all_scores = inference.host_scores(pack(inference.compute.device, group, std::nullopt));
     for (int64_t index = 0; const Example* example : group) {
       const Row& row = rows[example->row];
-      lines[example->row] = line_of(row, label_fields(row, classes, probabilities[index++]));
+      const Tensor scores = all_scores[index++];
+      require_finite(row, scores);
+      lines[example->row] = line_of(row, inference.task.prediction(scores));
     }
   }
   return lines;

@@ -6,13 +6,14 @@
 
 namespace ringtune {
 
-// predict's output_file: JSON Lines or CSV, by its name. It appears only when it is whole.
+// The output_file of predict or eval: JSON Lines or CSV, by its name. It appears only when it is whole.
 class PredictionFile {
  public:
   // Rejects a file of another kind, one that exists, and a place that cannot be written.
   explicit PredictionFile(const Path& path);
 
-  // Lines of JSON, each with its line break. Without `classes` they are those of texts.
+  // Lines of JSON, each with its line break. With `classes`, each ends in an object that has a score for
+  // each.
   void add(std::string_view lines, std::span<const std::string> classes);
   void finish();
 

@@ -6,7 +6,8 @@ namespace ringtune {
 
 Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys) const {
   // An encoder runs once, so nothing looks at its own keys again.
-  if (const CacheAccess& access = keys.cached; access.cache != nullptr && kind_ != Kind::kBidirectional) {
+  if (const CacheAccess& access = keys.cached;
+      access.cache != nullptr && spec_.kind != AttentionSpec::Kind::kBidirectional) {
     if (heads.key.defined())
       access.cache->store(pass.compute, module_, access.new_slots, {heads.key, heads.value});
     if (access.lists.defined()) return from_cache(pass.compute, heads.query, access);
@@ -19,8 +20,9 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .value = untracked(heads.value),
                            .queries = &pass.tokens.offsets,
                            .keys = &keys.offsets,
-                           .causal = kind_ == Kind::kCausal,
-                           .window = window_,
+                           .scale = spec_.scale,
+                           .causal = spec_.kind == AttentionSpec::Kind::kCausal,
+                           .window = spec_.window,
                            .dropout = dropout_.mask(pass),
                            .flash_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;
@@ -52,7 +54,8 @@ Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const 
                                      .heads = query.size(1),
                                      .key_heads = entry.keys.size(1),
                                      .head_size = query.size(2),
-                                     .window = window_});
+                                     .window = spec_.window,
+                                     .scale = spec_.scale});
   return output.flatten(1);
 }
 

@@ -1,37 +1,48 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 
+#include "core/layers/block_cost.h"
 #include "core/layers/dropout.h"
 #include "core/layers/heads.h"
-#include "core/memory/block_cost.h"
 
 namespace ringtune {
 
-class Attention {
- public:
+// All that tells one kind of attention from another.
+struct AttentionSpec {
   enum class Kind { kBidirectional, kCausal, kCross };
 
-  // With a `window` above 0, a causal query sees only so many keys, its own included.
-  Attention(std::string module, Kind kind, double dropout, int64_t window = 0)
-      : module_(std::move(module)), kind_(kind), dropout_(module_, dropout), window_(window) {}
+  Kind kind;
+  HeadCounts heads;
+  double dropout = 0;
+  int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
+  float scale = 1 / std::sqrt(static_cast<float>(heads.size));  // of the scores
+};
+
+// Scaled dot-product attention.
+class Attention {
+ public:
+  Attention(std::string module, const AttentionSpec& spec)
+      : module_(std::move(module)), spec_(spec), dropout_(module_, spec.dropout) {}
+
+  const HeadCounts& heads() const { return spec_.heads; }
 
   // Each of the pass's sequences attends to the one with the same index in `keys`, which for self-attention
   // are the pass's own. Keys and values are undefined when they are all in the cache. Returns [tokens, heads
   // * head_size].
   Tensor operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys) const;
 
-  BlockCost::AttentionShape shape(const HeadCounts& heads) const {
-    return {heads.query, heads.key_value, heads.size, dropout_.drops_in_training(), window_};
+  BlockCost::AttentionShape shape() const {
+    return {heads().query, heads().key_value, heads().size, dropout_.drops_in_training(), spec_.window};
   }
 
  private:
   Tensor from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access) const;
 
   std::string module_;
-  Kind kind_;
+  AttentionSpec spec_;
   DropoutSite dropout_;
-  int64_t window_;
 };
 
 }  // namespace ringtune

@@ -14,6 +14,9 @@ struct Layers {
   std::deque<Weight> weights;
   std::deque<Linear> linears;
   std::deque<LmHead> lm_heads;
+  // How the names of all weights but the heads' begin. A model that was saved without a head leaves it out.
+  std::string base_prefix = "model.";
+
   // Parts of the names of tensors that a checkpoint may hold without our needing them.
   std::vector<std::string> unneeded;
 

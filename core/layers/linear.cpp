@@ -5,13 +5,6 @@
 namespace ringtune {
 namespace {
 
-Tensor product(Device& device, const Tensor& input, const Tensor& matrix, const Tensor& bias,
-               const Tensor& residual) {
-  if (!residual.defined()) return device.product(input, matrix, bias);
-  const Tensor output = device.product(input, matrix, untracked(residual));
-  return bias.defined() ? output.add_(bias) : output;
-}
-
 void add_own_gradients(const Linear& linear, Device& device, const Tensor& input, const Tensor& grad_output) {
   const Projection& first = linear.projections.front();
   device.timed("weight_gradients", [&] {
@@ -37,11 +30,10 @@ Cost Linear::cost(bool shares_input) const {
 }
 
 Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& residual) const {
-  Tensor output;
-  const Tensor matrix = weight->lend();
-  pass.compute.device.timed("frozen_products", [&] {
-    output = product(pass.compute.device, untracked(input), matrix.t(), bias, residual);
-  });
+  Device& device = pass.compute.device;
+  const Tensor output =
+      weight->forward(device, untracked(input), residual.defined() ? untracked(residual) : bias);
+  if (residual.defined() && bias.defined()) output.add_(bias);
 
   // Only the parameters' gradients need the input.
   const bool has_parameters = is_trained() || !lora.empty();
@@ -52,12 +44,8 @@ Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& r
   const bool has_residual = residual.defined();
   return with_backward({input, residual}, {output}, has_parameters, [=, this](const Tensors& gradients) {
     const Tensor& grad_output = gradients[0];
-    Tensor grad_input;
-    if (input_needs_gradient) {
-      const Tensor frozen = weight->lend();
-      pass.compute.device.timed("frozen_products",
-                                [&] { grad_input = pass.compute.device.product(grad_output, frozen, {}); });
-    }
+    const Tensor grad_input =
+        input_needs_gradient ? weight->backward(pass.compute.device, grad_output) : Tensor();
     if (is_trained()) add_own_gradients(*this, pass.compute.device, kept, grad_output);
     if (!lora.empty()) lora.backward(pass, kept, reduced, grad_output, grad_input);
     return Tensors{grad_input, has_residual ? grad_output : Tensor()};

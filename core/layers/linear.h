@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "core/layers/block_cost.h"
 #include "core/layers/frozen_weight.h"
 #include "core/layers/lora.h"
 #include "core/layers/weight.h"
-#include "core/memory/block_cost.h"
 
 namespace ringtune {
 

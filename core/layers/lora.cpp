@@ -2,8 +2,8 @@
 
 namespace ringtune {
 
-Lora::Lora(const std::vector<Target>& targets, int64_t inputs, double dropout, Parameters& parameters) {
-  for (const Target& target : targets) {
+Lora::Lora(const std::vector<TargetModule>& targets, int64_t inputs, double dropout, Parameters& parameters) {
+  for (const TargetModule& target : targets) {
     adapters_.push_back({.a = &parameters.declare(target.module + ".lora_A.weight", {target.rank, inputs},
                                                   /*stacked=*/!empty()),
                          .first_output = target.first_output,

@@ -9,7 +9,7 @@ namespace ringtune {
 // of the output. Their A matrices are stacked, so that without dropout they take one product.
 class Lora {
  public:
-  struct Target {
+  struct TargetModule {
     std::string module;
     int64_t first_output;
     int64_t outputs;
@@ -19,7 +19,7 @@ class Lora {
 
   Lora() = default;
   // Declares each target's A and B.
-  Lora(const std::vector<Target>& targets, int64_t inputs, double dropout, Parameters& parameters);
+  Lora(const std::vector<TargetModule>& targets, int64_t inputs, double dropout, Parameters& parameters);
 
   bool empty() const { return adapters_.empty(); }
   int64_t total_rank() const { return total_rank_; }

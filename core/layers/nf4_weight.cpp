@@ -57,7 +57,7 @@ void Nf4Quantiser::quantise_scales(QuantisedMatrix& matrix) const {
                                 .offset = matrix.offset});
 }
 
-Tensor Nf4Weight::lend() const {
+Tensor Nf4Weight::matrix() const {
   int64_t filled = 0;
   for (const QuantisedMatrix& part : parts_) {
     part.expand(device_, buffer_.narrow(0, filled, part.count));

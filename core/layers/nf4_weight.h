@@ -34,13 +34,13 @@ class Nf4Quantiser {
   Tensor scale_levels_;  // undefined without double quantisation
 };
 
-// Matrices that were quantised one by one, and are lent as one: stacked in a buffer that all weights share.
-class Nf4Weight final : public FrozenWeight {
+// Matrices that were quantised one by one. Each product dequantises them, stacked, into the shared buffer.
+class Nf4Weight final : public DenseWeight {
  public:
   Nf4Weight(Device& device, std::vector<QuantisedMatrix> parts, int64_t columns, Tensor buffer)
       : device_(device), parts_(std::move(parts)), columns_(columns), buffer_(std::move(buffer)) {}
 
-  Tensor lend() const override;
+  Tensor matrix() const override;
 
  private:
   Device& device_;

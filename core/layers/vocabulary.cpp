@@ -11,7 +11,7 @@ void for_each_slice(const LmHead& head, Device& device, const Tensor& logits, co
   int64_t column = 0;
   for (const auto& slice : head.slices) {
     device.timed("head_products", [&] {
-      const Tensor matrix = slice->lend();
+      const Tensor matrix = slice->matrix();
       product(matrix, logits.narrow(1, column, matrix.size(0)), column == 0);
       column += matrix.size(0);
     });

@@ -23,7 +23,7 @@ struct LmHead {
   Weight* matrix;
   Weight* bias;  // may be null
   // The matrix's rows in order. A head that is narrower than the compute dtype is widened slice by slice.
-  std::vector<std::unique_ptr<FrozenWeight>> slices;
+  std::vector<std::unique_ptr<DenseWeight>> slices;
 
   int64_t rows() const { return matrix->shape[0]; }
   // Outside autograd.

@@ -23,7 +23,7 @@ struct Weight {
 
   std::string stored_name;  // where the base model's files have it
   const Parameter* trained = nullptr;
-  Tensor value;  // undefined for a frozen matrix that is lent instead
+  Tensor value;  // undefined for a frozen linear layer's matrix, which its FrozenWeight holds
 
   int64_t elements() const { return c10::multiply_integers(shape); }
   // Where a backward pass adds its gradient. Undefined for a frozen weight.

@@ -34,6 +34,14 @@ struct MemoryUse {
 
 MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan);
 
+// The most that tensors take under any of a run's plans.
+inline int64_t most_tensor_bytes(const MemoryNeeds& needs, const Plan& plan,
+                                 const std::vector<ShortRowPlan>& others) {
+  int64_t bytes = memory_use(needs, plan).tensors();
+  for (const ShortRowPlan& other : others) bytes = std::max(bytes, other.tensor_bytes);
+  return bytes;
+}
+
 // What a process takes of a GPU before its first tensor: the context and NCCL's buffers.
 int64_t fixed_overhead(const MemoryNeeds& needs);
 

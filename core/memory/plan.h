@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/memory/block_cost.h"
+#include "core/layers/block_cost.h"
 #include "kernels/attention.h"
 
 // How a rank computes its share of a step, and what that is decided from. No choice changes the result.

@@ -29,9 +29,9 @@ const Plan& PlanKeeper::plan_for(int64_t longest_row) const {
 void PlanKeeper::adopt(const Plan& plan) {
   if (plan_.keep_expanded_weights && !plan.keep_expanded_weights) setting_.compact_weights();
   plan_ = plan;
-  store_.reset();
+  offload_.reset();
   if (const int64_t bytes = memory_use(setting_.needs, plan).host_activations; bytes > 0)
-    store_ = std::make_unique<InputStore>(setting_.device, bytes);
+    offload_ = std::make_unique<ActivationOffload>(setting_.device, bytes);
 }
 
 // Kernels are loaded at first use, outside the allocator, and such a failure cannot be recovered from.
@@ -64,7 +64,7 @@ void PlanKeeper::attempt(const std::function<void()>& work) {
       }
     }
     release_failed_pass(any_tensor_);
-    if (store_) store_->clear();
+    if (offload_) offload_->clear();
     if (setting_.needs.on_gpu) leave_room_for_the_driver();
     recoveries_ += 1;
     if (!std::exchange(short_row_plans_, {}).empty()) continue;

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "core/layers/savings.h"
+#include "core/layers/activation_checkpointing.h"
 #include "core/memory/planner.h"
 
 namespace ringtune {
@@ -23,8 +23,9 @@ class PlanKeeper {
   const Plan& plan() const { return plan_; }
   // For a share of a step, by the tokens in its longest row.
   const Plan& plan_for(int64_t longest_row) const;
-  Savings savings(const Plan& plan) const {
-    return {plan.recomputed_blocks, plan.mlp_tile_tokens, plan.offload_activations ? store_.get() : nullptr};
+  ActivationCheckpointing checkpointing(const Plan& plan) const {
+    return {plan.recomputed_blocks, plan.mlp_tile_tokens,
+            plan.offload_activations ? offload_.get() : nullptr};
   }
   int64_t recoveries() const { return recoveries_; }
 
@@ -38,7 +39,7 @@ class PlanKeeper {
   Setting setting_;
   Plan plan_;
   std::vector<ShortRowPlan> short_row_plans_;  // given up when memory runs out
-  std::unique_ptr<InputStore> store_;
+  std::unique_ptr<ActivationOffload> offload_;
   Tensor any_tensor_;
   int64_t recoveries_ = 0;
 };

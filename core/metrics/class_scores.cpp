@@ -1,8 +1,30 @@
 #include "core/metrics/class_scores.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace ringtune {
+
+ConfusionMatrix::ConfusionMatrix(std::span<const RowOutcome> outcomes, size_t class_count)
+    : classes(class_count) {
+  for (const RowOutcome& row : outcomes) {
+    const auto actual = static_cast<size_t>(row.expected);
+    const auto predicted = static_cast<size_t>(row.predicted);
+    classes.at(actual).actual += 1;
+    classes.at(predicted).predicted += 1;
+    (actual == predicted ? classes[actual].correct : wrong_rows_[{actual, predicted}]) += 1;
+  }
+}
+
+std::vector<ConfusionMatrix::Confusion> ConfusionMatrix::commonest_confusions(size_t most) const {
+  std::vector<Confusion> found;
+  found.reserve(wrong_rows_.size());
+  for (const auto& [pair, rows] : wrong_rows_) found.push_back({pair.first, pair.second, rows});
+  std::ranges::sort(found, {},
+                    [](const Confusion& one) { return std::tuple(-one.rows, one.actual, one.predicted); });
+  found.resize(std::min(found.size(), most));
+  return found;
+}
 
 ClassScores score_classes(std::span<const ClassCounts> counts) {
   ClassScores scores;

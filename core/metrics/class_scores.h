@@ -1,17 +1,39 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "core/metrics/eval_sums.h"
+
 namespace ringtune {
 
-// Rows of one class. They add up over batches and ranks.
+// Rows of one class.
 struct ClassCounts {
   int64_t correct = 0;
   int64_t predicted = 0;
   int64_t actual = 0;
+};
+
+// Counts rows by their class and by the class that was predicted for them.
+class ConfusionMatrix {
+ public:
+  struct Confusion {
+    size_t actual;
+    size_t predicted;
+    int64_t rows;
+  };
+
+  ConfusionMatrix(std::span<const RowOutcome> outcomes, size_t class_count);
+
+  std::vector<Confusion> commonest_confusions(size_t most) const;
+
+  std::vector<ClassCounts> classes;
+
+ private:
+  std::map<std::pair<size_t, size_t>, int64_t> wrong_rows_;
 };
 
 struct ClassScores {

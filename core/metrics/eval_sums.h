@@ -1,37 +1,44 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include <cstdint>
+#include <vector>
 
-#include <map>
-#include <string>
-
-#include "core/metrics/class_scores.h"
 #include "core/metrics/rouge.h"
 
 namespace ringtune {
 
-// What an evaluation adds up, over batches and then over ranks.
-struct EvalSums {
-  int64_t rows = 0;
-  int64_t targets = 0;
-  double loss = 0;
-  std::vector<ClassCounts> classes;                         // as far as the last one that was met
-  std::map<std::pair<size_t, size_t>, int64_t> confusions;  // rows by their class and the wrong one predicted
-  int64_t generated_rows = 0;
-  Rouge rouge;
-
-  void count_class(size_t actual, size_t predicted);
-  void add_rouge(const Rouge& scores);
-
-  // How they travel between ranks. No digit is lost, and neither is a NaN.
-  std::string as_text() const;
-  void add_text(const std::string& text);
-
-  // `class_names` is empty for a model that generates.
-  nlohmann::ordered_json metrics(std::span<const std::string> class_names) const;
+// What one row should have got and what it did get: two classes' indices, or two numbers.
+struct RowOutcome {
+  double expected;
+  double predicted;
 };
 
-// The metrics that are one number, without their eval_ prefix.
-std::vector<std::string> metric_names(bool classifies, bool generates);
+// What an evaluation adds up, over batches and then over ranks.
+struct EvalSums {
+  struct Totals {
+    int64_t rows = 0;
+    int64_t targets = 0;
+    double loss = 0;
+    int64_t generated_rows = 0;
+    Rouge rouge;
+
+    Totals& operator+=(const Totals& more) {
+      rows += more.rows;
+      targets += more.targets;
+      loss += more.loss;
+      generated_rows += more.generated_rows;
+      rouge.rouge1 += more.rouge.rouge1;
+      rouge.rouge2 += more.rouge.rouge2;
+      rouge.rouge_l += more.rouge.rouge_l;
+      rouge.rouge_lsum += more.rouge.rouge_lsum;
+      return *this;
+    }
+
+    double mean_loss() const { return loss / static_cast<double>(targets); }
+  };
+
+  Totals totals;
+  std::vector<RowOutcome> outcomes;  // empty for a task that generates text
+};
 
 }  // namespace ringtune

@@ -11,7 +11,7 @@ int64_t steps_from(double count_or_share, int64_t total_steps) {
       count_or_share < 1 ? std::ceil(count_or_share * static_cast<double>(total_steps)) : count_or_share);
 }
 
-LearningRate::LearningRate(const Options& options, int64_t total_steps)
+LearningRate::LearningRate(const OptimizerOptions& options, int64_t total_steps)
     : peak_(options.learning_rate),
       shape_(options.lr_scheduler_type),
       warmup_steps_(shape_ == Scheduler::kConstant ? 0 : steps_from(options.warmup_steps, total_steps)),

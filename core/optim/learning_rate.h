@@ -1,13 +1,13 @@
 #pragma once
 
-#include "core/options/options.h"
+#include "core/options/optimizer_options.h"
 
 namespace ringtune {
 
 // Trainer's schedules.
 class LearningRate {
  public:
-  LearningRate(const Options& options, int64_t total_steps);
+  LearningRate(const OptimizerOptions& options, int64_t total_steps);
 
   int64_t warmup_steps() const { return warmup_steps_; }
   // With warm-up, the first update's rate is 0.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/resume/progress.h"
+#include "core/optim/optimizer_progress.h"
 
 namespace ringtune {
 

@@ -6,34 +6,30 @@
 namespace ringtune {
 namespace {
 
-bool in_8_bits(const Options& options) {
-  return options.optim == Optim::kAdamW8Bit || options.optim == Optim::kPagedAdamW8Bit;
-}
-
 int64_t vectors_length(const Parameters& parameters) {
   return parameters.length() - parameters.matrices_length();
 }
 
 }  // namespace
 
-int64_t Optimizer::state_bytes(const Parameters& parameters, const Options& options) {
-  return Moments::bytes(parameters.matrices_length(), in_8_bits(options)) +
+int64_t Optimizer::state_bytes(const Parameters& parameters, const OptimizerOptions& options) {
+  return Moments::bytes(parameters.matrices_length(), options.is_8_bit()) +
          Moments::bytes(vectors_length(parameters), false);
 }
 
-int64_t Optimizer::staging_bytes(const Parameters& parameters, const Options& options) {
-  return Moments::staging_bytes(parameters.matrices_length(), in_8_bits(options)) +
+int64_t Optimizer::staging_bytes(const Parameters& parameters, const OptimizerOptions& options) {
+  return Moments::staging_bytes(parameters.matrices_length(), options.is_8_bit()) +
          Moments::staging_bytes(vectors_length(parameters), false);
 }
 
-Optimizer::Optimizer(const Compute& compute, const Parameters& parameters, const Options& options,
+Optimizer::Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
                      LearningRate schedule, bool offloaded)
     : device_(compute.device),
       parameters_(parameters),
       options_(options),
       schedule_(schedule),
       loss_scale_(compute.dtype == DType::kFloat16),
-      matrix_moments_(device_, parameters.matrices_length(), in_8_bits(options), offloaded),
+      matrix_moments_(device_, parameters.matrices_length(), options.is_8_bit(), offloaded),
       vector_moments_(device_, vectors_length(parameters), /*in_8_bits=*/false, offloaded),
       levels_(device_.upload(std::span<const float>(adamw_levels()))),
       norm_workspace_(device_.empty({kL2NormParts}, at::kDouble)),
@@ -123,11 +119,11 @@ Update Optimizer::finish_step() {
   Update update{.loss = results[1] / static_cast<double>(targets_),
                 .gradient_norm = results[0] / loss_scale_.value(),
                 .learning_rate = schedule_.after(completed_updates_)};
-  update.outcome = judge(update.loss, update.gradient_norm);
+  update.outcome = outcome_of(update.loss, update.gradient_norm);
   return update;
 }
 
-Update::Outcome Optimizer::judge(double loss, double norm) {
+Update::Outcome Optimizer::outcome_of(double loss, double norm) {
   if (std::isfinite(norm)) {
     completed_updates_ += 1;
     loss_scale_.note_success();

@@ -22,12 +22,12 @@ struct Update {
 // AdamW with Trainer's clipping, on the flat buffers.
 class Optimizer {
  public:
-  Optimizer(const Compute& compute, const Parameters& parameters, const Options& options,
+  Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
             LearningRate schedule, bool offloaded);
 
-  static int64_t state_bytes(const Parameters& parameters, const Options& options);
+  static int64_t state_bytes(const Parameters& parameters, const OptimizerOptions& options);
   // What offloaded state takes on the device.
-  static int64_t staging_bytes(const Parameters& parameters, const Options& options);
+  static int64_t staging_bytes(const Parameters& parameters, const OptimizerOptions& options);
 
   // Returns what the gradient of each target's loss must be multiplied by: one float on the device.
   Tensor begin_step(int64_t targets);
@@ -52,11 +52,11 @@ class Optimizer {
   };
 
   void update_range(int64_t start, const Moments& moments, const AdamWStep* step) const;
-  Update::Outcome judge(double loss, double norm);
+  Update::Outcome outcome_of(double loss, double norm);
 
   Device& device_;
   const Parameters& parameters_;
-  const Options& options_;
+  OptimizerOptions options_;
   LearningRate schedule_;
   LossScale loss_scale_;
   int64_t completed_updates_ = 0;

@@ -1,4 +1,6 @@
 // The option table as help, as a reference page and as JSON.
+#include "core/options/describe.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -7,8 +9,9 @@
 #include <sstream>
 
 #include "core/options/foreign_keys.h"
-#include "core/options/parse.h"
+#include "core/options/options.h"
 #include "core/options/table.h"
+#include "core/support/json.h"
 #include "core/support/words.h"
 
 namespace ringtune {
@@ -125,6 +128,15 @@ nlohmann::ordered_json options_as_json(const Options& options) {
     }
   }
   return json;
+}
+
+std::string settings_that_shape_data(const DataOptions& options) {
+  Options all;
+  static_cast<DataOptions&>(all) = options;
+  const nlohmann::ordered_json values = options_as_json(all);
+  nlohmann::ordered_json settings{options.prefers_text_column};
+  for (const std::string& name : options_with(OptionPolicy::kShapesData)) settings.push_back(values.at(name));
+  return json_text(settings);
 }
 
 std::vector<std::string> defaults_that_differ_from_trl(const Options& options) {

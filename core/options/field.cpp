@@ -8,6 +8,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "core/options/options.h"
 #include "core/support/files.h"
 #include "core/support/units.h"
 #include "core/support/words.h"

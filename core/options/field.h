@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -7,11 +8,12 @@
 #include <variant>
 #include <vector>
 
-#include "core/options/options.h"
 #include "core/support/words.h"
 
 // The kinds of value that options take: how each is read from words, and where it goes in Options.
 namespace ringtune {
+
+struct Options;
 
 // The monostate is "not set".
 using OptionValue = std::variant<std::monostate, bool, int64_t, double, std::string, Words>;
@@ -63,8 +65,9 @@ Field module_names(Words Options::* member);
 using Choices = std::vector<Words>;
 Field choice(const Choices& choices);
 
-template <class Enum>
-Field choice(Enum Options::* member, const Choices& choices) {
+template <class Enum, class Part>
+Field choice(Enum Part::* member_of_part, const Choices& choices) {
+  Enum Options::* const member = member_of_part;
   Field field = choice(choices);
   field.load = [=](const Options& options) { return choices[static_cast<size_t>(options.*member)].front(); };
   field.store = [=](Options& options, const OptionValue& value) {

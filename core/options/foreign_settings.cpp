@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/options/field.h"
 #include "core/options/foreign_keys.h"
 #include "core/support/words.h"
 
@@ -93,7 +94,7 @@ std::string IgnoredNote::text() const {
                      reasons_.empty() ? "" : " ", fmt::join(reasons_, " "));
 }
 
-void answer_foreign_settings(Layer& layer, IgnoredNote& note, Faults& faults) {
+void answer_foreign_settings(SettingMap& layer, IgnoredNote& note, Faults& faults) {
   Words answered;
   for (const auto& [name, setting] : layer) {
     if (const IgnoredKeys* ignored = find_ignored(setting)) {

@@ -28,6 +28,6 @@ class IgnoredNote {
 };
 
 // Takes the ignored and the refused settings out of `layer`.
-void answer_foreign_settings(Layer& layer, IgnoredNote& note, Faults& faults);
+void answer_foreign_settings(SettingMap& layer, IgnoredNote& note, Faults& faults);
 
 }  // namespace ringtune

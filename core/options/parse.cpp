@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <map>
 
-#include "core/options/data_sets.h"
-#include "core/options/data_source.h"
 #include "core/options/foreign_keys.h"
 #include "core/options/foreign_settings.h"
 #include "core/options/other_tools.h"
@@ -41,7 +39,7 @@ void resolve_negation(Setting& setting) {
   setting = {name, setting.place, Form::kWords, {"false"}};
 }
 
-void add_to_layer(Setting setting, Layer& layer) {
+void add_to_layer(Setting setting, SettingMap& layer) {
   resolve_negation(setting);
   const OptionSpec* option = find_option(setting.name);
   if (option == nullptr && !is_foreign(setting.name)) reject_unknown(setting);
@@ -60,8 +58,8 @@ void add_to_layer(Setting setting, Layer& layer) {
   earlier = std::move(setting);
 }
 
-Layer by_current_name(const std::vector<Setting>& settings, Faults& faults) {
-  Layer layer;
+SettingMap by_current_name(const std::vector<Setting>& settings, Faults& faults) {
+  SettingMap layer;
   for (const Setting& setting : lift_sections(settings, faults))
     faults.check(setting.line, [&] { add_to_layer(setting, layer); });
   return layer;
@@ -96,9 +94,9 @@ OptionValue value_of(const OptionSpec& option, const Setting& setting) {
 }
 
 // Applies one layer. Several of its settings may aim at one option, as bf16 and torch_dtype do.
-class LayerWriter {
+class SettingWriter {
  public:
-  explicit LayerWriter(Options& options) : options_(options) {}
+  explicit SettingWriter(Options& options) : options_(options) {}
 
   void write(const OptionSpec& option, const Setting& setting) {
     const OptionValue value = value_of(option, setting);
@@ -132,8 +130,8 @@ class LayerWriter {
   std::map<std::string_view, Rival> rivals_;
 };
 
-void apply_layer(const Layer& layer, Options& options, Faults& faults) {
-  LayerWriter writer(options);
+void apply_layer(const SettingMap& layer, Options& options, Faults& faults) {
+  SettingWriter writer(options);
   for (const OptionGroup& group : option_table()) {
     for (const OptionSpec& option : group.options) {
       if (const auto entry = layer.find(option.name); entry != layer.end() && option.field.parse)
@@ -175,7 +173,7 @@ void name_other_tool(const std::string& path, const std::vector<Setting>& file, 
 }
 
 // Rows to evaluate on that a flag names replace the file's, however either names them.
-void override_evaluation_rows(const Layer& flags, Layer& file) {
+void override_evaluation_rows(const SettingMap& flags, SettingMap& file) {
   for (const auto& [name, other] : {std::pair("eval_file", "eval_split"), {"eval_split", "eval_file"}}) {
     const auto flag = flags.find(name);
     if (flag != flags.end() && !flag->second.is_empty() && flag->second.words != Words{"0"})
@@ -185,7 +183,8 @@ void override_evaluation_rows(const Layer& flags, Layer& file) {
 
 }  // namespace
 
-Options parse_options(std::span<const std::string> arguments, Defaults defaults) {
+Options parse_options(std::span<const std::string> arguments, Defaults defaults,
+                      const SettingsReader& read_the_rest) {
   Faults faults;
   Words files;
   if (!arguments.empty() && !arguments.front().starts_with('-')) files.push_back(arguments.front());
@@ -200,26 +199,27 @@ Options parse_options(std::span<const std::string> arguments, Defaults defaults)
     return std::ranges::count(flag_settings, setting.name, &Setting::name) > 0;
   });
   if (!files.empty()) name_other_tool(files.front(), file_settings, faults);
-  Layer flags = by_current_name(flag_settings, faults);
-  Layer file = by_current_name(file_settings, faults);
+  SettingMap flags = by_current_name(flag_settings, faults);
+  SettingMap file = by_current_name(file_settings, faults);
   for (const auto& [name, setting] : flags) file.erase(name);
   override_evaluation_rows(flags, file);
 
-  Options options{.defaults = defaults};
+  Options options;
+  options.defaults = defaults;
   if (!files.empty()) options.config_file = files.front();
   for (const auto& [name, setting] : flags) options.flagged.insert(name);
   IgnoredNote ignored;
-  for (Layer* layer : {&file, &flags}) {
+  for (SettingMap* layer : {&file, &flags}) {
     answer_foreign_settings(*layer, ignored, faults);
     apply_layer(*layer, options, faults);
   }
-  Layer& settings = flags;
+  SettingMap& settings = flags;
   settings.merge(file);
   for (const std::string& key : data_set_keys()) {
     if (settings.contains(key) && !settings.at(key).is_empty()) options.given.insert(key);
   }
   settle_together(options, settings, faults);
-  settle_data_source(options, settings, ignored, faults);
+  if (read_the_rest) read_the_rest(options, settings, ignored, faults);
   settle_trackers(options, ignored);
   faults.reject_if_any();
 

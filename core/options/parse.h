@@ -1,31 +1,23 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include <functional>
 #include <span>
 #include <string>
-#include <vector>
 
+#include "core/options/foreign_settings.h"
 #include "core/options/options.h"
 
 namespace ringtune {
 
+// Reads the settings that only a higher layer understands, such as data sets and the names of tasks.
+using SettingsReader = std::function<void(Options&, const SettingMap&, IgnoredNote&, Faults&)>;
+
 // Reads `[CONFIG.yaml] [--option value]...`; flags override the file. Rejects unknown names, bad values and
 // contradictions, all in one message. Whether a command has all that it needs is the command's business.
-Options parse_options(std::span<const std::string> arguments, Defaults defaults = Defaults::kRingtune);
+Options parse_options(std::span<const std::string> arguments, Defaults defaults = Defaults::kRingtune,
+                      const SettingsReader& read_the_rest = nullptr);
 
-// What it would be without the flags.
+// The output_dir that the file would give without any flags.
 std::string output_dir_of_file(const std::string& config_file);
-
-// Every option under its current name, in a form that parse_options reads back from a file.
-nlohmann::ordered_json options_as_json(const Options& options);
-
-// One "name value (TRL: value)" for each default in force that differs from TRL's.
-std::vector<std::string> defaults_that_differ_from_trl(const Options& options);
-
-// The options, grouped, for --help. A group is left out by the first words of its title.
-std::string options_help(std::span<const std::string_view> left_out = {});
-// The same as the reference page, docs/options.md.
-std::string options_markdown();
 
 }  // namespace ringtune

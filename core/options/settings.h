@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/options/faults.h"
-#include "core/options/field.h"
 #include "core/support/files.h"
+#include "core/support/words.h"
 
 // What the user wrote, as flags or in a YAML file, before any of it is interpreted.
 namespace ringtune {
@@ -35,7 +35,7 @@ struct Setting {
 };
 
 // The settings of the file, of the flags or of both, by each option's current name.
-using Layer = std::map<std::string, Setting, std::less<>>;
+using SettingMap = std::map<std::string, Setting, std::less<>>;
 
 std::vector<Setting> read_flags(std::span<const std::string> arguments, Faults& faults);
 std::vector<Setting> read_yaml(const Path& path, Faults& faults);

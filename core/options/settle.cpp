@@ -7,7 +7,7 @@
 namespace ringtune {
 namespace {
 
-void settle_columns(Options& options, const Layer& settings) {
+void settle_columns(Options& options, const SettingMap& settings) {
   // transformers' summarisation script names its source with text_column.
   if (!options.completion_column.empty() && settings.at("completion_column").name == "summary_column" &&
       options.prompt_column.empty()) {
@@ -34,7 +34,7 @@ void settle_full_fine_tuning(Options& options) {
     options.learning_rate = 5e-5;
 }
 
-void find_contradictions(const Options& options, const Layer& settings, Faults& faults) {
+void find_contradictions(const Options& options, const SettingMap& settings, Faults& faults) {
   const auto forbid = [&](bool clash, const std::string& first, const std::string& second) {
     if (!clash) return;
     const Setting& blamed = settings.at(second);
@@ -68,19 +68,20 @@ void find_contradictions(const Options& options, const Layer& settings, Faults& 
 }
 
 // In TRL, null lifts the default limit.
-void settle_null_max_length(Options& options, const Layer& settings) {
+void settle_null_max_length(Options& options, const SettingMap& settings) {
   if (options.defaults == Defaults::kTrl && settings.contains("max_length"))
     options.given.emplace("max_length");
 }
 
 }  // namespace
 
-void settle_together(Options& options, const Layer& settings, Faults& faults) {
+void settle_together(Options& options, const SettingMap& settings, Faults& faults) {
   faults.check(kAfterFile, [&] { settle_columns(options, settings); });
   apply_trl_defaults(options);
   find_contradictions(options, settings, faults);
   settle_full_fine_tuning(options);
   settle_null_max_length(options, settings);
+  options.is_truncation_given = options.given.contains("truncation");
 }
 
 }  // namespace ringtune

@@ -4,11 +4,19 @@
 #include <vector>
 
 #include "core/options/field.h"
+#include "core/options/policy.h"
 
 namespace ringtune {
 
 struct OptionSpec {
+  // It has no default, so a row without a policy does not compile.
+  struct RequiredPolicy {
+    RequiredPolicy(OptionPolicy policy) : value(policy) {}  // NOLINT(google-explicit-constructor)
+    OptionPolicy value;
+  };
+
   std::string_view name;
+  RequiredPolicy policy;
   Field field;
   std::string_view help;
   std::vector<std::string_view> old_names;
@@ -25,6 +33,9 @@ struct OptionGroup {
 
 // Drives the flags, the YAML file, the help, the reference page and the summary.
 const std::vector<OptionGroup>& option_table();
+
+// The options that name data sets in the ways of TRL and the alignment-handbook.
+Words data_set_keys();
 
 // By current or old name; null when there is none.
 const OptionSpec* find_option(std::string_view name);

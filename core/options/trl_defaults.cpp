@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/options/data_sets.h"
+#include "core/options/table.h"
 #include "core/support/error.h"
 
 namespace ringtune {
@@ -14,9 +14,10 @@ void apply_trl_defaults(Options& options) {
   };
   // A saved adapter names its own task, and can only go on as an adapter.
   if (options.adapter.empty()) {
-    if (options.task == Task::kAuto) options.task = Task::kCausalLm;
+    if (options.task == kAutoTask) options.task = "causal_lm";
     fill_in("use_peft", options.use_peft, false);
   }
+  options.prefers_text_column = true;
   fill_in("assistant_only_loss", options.assistant_only_loss, false);
   fill_in("load_in_4bit", options.load_in_4bit, false);
   fill_in("bnb_4bit_use_double_quant", options.bnb_4bit_use_double_quant, false);

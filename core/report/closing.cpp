@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "core/monitor/monitor.h"
+#include "core/checkpoint/output_folder.h"
+#include "core/options/data_options.h"
+#include "core/options/evaluation_options.h"
+#include "core/options/output_options.h"
+#include "core/options/peft_options.h"
 #include "core/report/model_card.h"
 #include "core/support/log.h"
 #include "core/support/shell.h"
@@ -31,19 +35,20 @@ void print_profile(const OrderedJson& profile, double step_seconds) {
 }
 
 // It predicts rows that the run has read, so that it works as it stands.
-std::string next_command(const Options& options, const OrderedJson& summary) {
+std::string next_command(const FrozenOptions& options, const OrderedJson& summary) {
   std::string command = for_bash(program_invocation_name) + " predict";
   const auto add = [&](std::string_view name, const std::string& value) {
     command += fmt::format(" --{}{}{}", name, value.starts_with('-') ? '=' : ' ', for_bash(value));
   };
-  add(options.use_peft ? "adapter" : "model_name_or_path", options.output_dir);
-  add("predict_file", (options.eval_file.empty() ? options.train_file : options.eval_file).front());
+  add(options.peft().use_peft ? "adapter" : "model_name_or_path", options.output().output_dir);
+  add("predict_file",
+      (options.data().eval_file.empty() ? options.data().train_file : options.data().eval_file).front());
   for (const char* name :
        {"text_column", "text_pair_column", "prompt_column", "messages_column", "cache_dir"}) {
     if (const auto value = summary.at("options").at(name).get<std::string>(); !value.empty())
       add(name, value);
   }
-  if (options.encoding != Options{}.encoding) add("encoding", options.encoding);
+  if (options.data().encoding != DataOptions{}.encoding) add("encoding", options.data().encoding);
   return command;
 }
 
@@ -58,7 +63,7 @@ std::string scores_of(const OrderedJson& evaluation) {
   return text;
 }
 
-void print_closing(const Options& options, const OrderedJson& summary) {
+void print_closing(const FrozenOptions& options, const OrderedJson& summary) {
   const auto seconds = summary.at("train_seconds").get<double>();
   if (summary.contains("profile")) print_profile(summary.at("profile"), seconds);
   const auto skipped = summary.at("skipped_steps").get<int64_t>();
@@ -66,13 +71,14 @@ void print_closing(const Options& options, const OrderedJson& summary) {
   log::note(fmt::format(
       "Trained {}{} in {}. The {}{} is in {}", count_of(summary.at("steps").get<int64_t>(), "step"),
       skipped > 0 ? fmt::format(" ({} skipped)", skipped) : "", format_duration(seconds),
-      options.use_peft ? "adapter" : "model",
-      options.load_best_model_at_end ? " of step " + evaluation.at("step").dump() : "", options.output_dir));
+      options.peft().use_peft ? "adapter" : "model",
+      options.evaluation().load_best_model_at_end ? " of step " + evaluation.at("step").dump() : "",
+      options.output().output_dir));
   log::note(fmt::format("Result: {:.0f} tokens/s  {} at the peak{}",
                         summary.at("tokens_per_second").get<double>(),
                         format_bytes(summary.at("peak_memory_bytes").get<int64_t>()), scores_of(evaluation)));
-  log::note("Report: " + (Path(options.output_dir) / kReportFile).string());
-  if (const Path events = events_folder(options); !events.empty())
+  log::note("Report: " + (Path(options.output().output_dir) / kReportFile).string());
+  if (const Path events = options.output().events_folder(); !events.empty())
     log::note("Curves: tensorboard --logdir " + for_bash(events.string()));
   log::note("Next: " + next_command(options, summary));
 }

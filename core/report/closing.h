@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/options/options.h"
+#include "core/options/frozen_options.h"
 #include "core/support/json.h"
 
 namespace ringtune {
@@ -9,6 +9,6 @@ namespace ringtune {
 std::string scores_of(const OrderedJson& evaluation);
 
 // What a completed run has made, where it is, and what to run next.
-void print_closing(const Options& options, const OrderedJson& summary);
+void print_closing(const FrozenOptions& options, const OrderedJson& summary);
 
 }  // namespace ringtune

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <map>
 #include <string>
 #include <vector>
 
 #include "core/memory/plan.h"
-#include "core/options/options.h"
+#include "core/options/frozen_options.h"
+#include "core/tasks/task_type.h"
 
 namespace ringtune {
 
@@ -18,7 +21,9 @@ struct RankFacts {
 
 // What is known of a run before its first step.
 struct RunFacts {
-  Options options;  // with all that was worked out filled in
+  FrozenOptions options;
+  nlohmann::ordered_json recorded_options;  // for the summary; they repeat the run
+  const TaskType* task = nullptr;
   std::string model_commit;
   bool is_base_quantised = false;  // in its files
   std::vector<RankFacts> ranks;
@@ -33,10 +38,8 @@ struct RunFacts {
   std::vector<std::pair<std::string, int64_t>> memory;  // rank 0's, by use
 };
 
-// As the option spells it.
-const char* task_of(const Options& options);
 // "QLoRA (NF4), rank 16, alpha 32"
-std::string method_of(const Options& options, bool is_base_quantised);
+std::string method_of(const FrozenOptions& options, bool is_base_quantised);
 
 // What is about to be run, how and where, as titles and texts.
 std::vector<std::pair<std::string, std::string>> header_of(const RunFacts& facts);

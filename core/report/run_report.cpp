@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "core/checkpoint/output_folder.h"
 #include "core/memory/plan_text.h"
 #include "core/optim/learning_rate.h"
-#include "core/options/parse.h"
+#include "core/options/data_options.h"
+#include "core/options/device_options.h"
+#include "core/options/output_options.h"
 #include "core/report/closing.h"
 #include "core/report/model_card.h"
-#include "core/report/output_folder.h"
 #include "core/support/activity.h"
 #include "core/support/error.h"
 #include "core/support/json.h"
@@ -45,12 +47,8 @@ void remove_partial_files(const Path& folder) {
 }
 
 RunOutline outline_of(const RunFacts& facts) {
-  return {facts.options.output_dir,
-          header_of(facts),
-          facts.memory,
-          facts.rows_by_length,
-          facts.options.max_length.value_or(0),
-          facts.class_rows};
+  return {facts.options.output().output_dir,           header_of(facts), facts.memory, facts.rows_by_length,
+          facts.options.data().max_length.value_or(0), facts.class_rows};
 }
 
 }  // namespace
@@ -60,11 +58,11 @@ RunReport::RunReport(RunFacts facts, ReportProgress progress, const Path& resume
       progress_(std::move(progress)),
       resumed_(resumed),
       last_checkpoint_(resumed),
-      metrics_(Path(facts_.options.output_dir) / kMetricsFile,
+      metrics_(Path(facts_.options.output().output_dir) / kMetricsFile,
                resumed.empty() ? std::nullopt : std::optional(resumed / kMetricsFile)),
       monitor_(monitor),
       compute_seconds_(facts_.ranks.size()) {
-  remove_partial_files(facts_.options.output_dir);
+  remove_partial_files(facts_.options.output().output_dir);
   monitor_.begin(outline_of(facts_), resumed.empty() ? Path() : resumed / kMetricsFile, progress_.last.step);
   write_running_summary();
 }
@@ -73,9 +71,9 @@ RunReport::~RunReport() { activity::set_last_words(nullptr); }
 
 void RunReport::write_running_summary() const {
   const OrderedJson running = summary();
-  write_summary(facts_.options.output_dir, running);
+  write_summary(facts_.options.output().output_dir, running);
   monitor_.show(figures());
-  activity::set_last_words([running, folder = facts_.options.output_dir, &monitor = monitor_](
+  activity::set_last_words([running, folder = facts_.options.output().output_dir, &monitor = monitor_](
                                const Error& cause) { write_ended_summary(folder, running, cause, monitor); });
 }
 
@@ -88,9 +86,10 @@ void RunReport::record(const StepReport& step) {
   progress_.unlogged_loss += step.loss;
   progress_.unlogged_steps += 1;
 
-  const int64_t interval = std::max<int64_t>(1, steps_from(facts_.options.logging_steps, facts_.total_steps));
+  const int64_t interval =
+      std::max<int64_t>(1, steps_from(facts_.options.output().logging_steps, facts_.total_steps));
   const bool is_logged = progress_.last.step % interval == 0 || progress_.last.step == facts_.total_steps ||
-                         (progress_.last.step == 1 && facts_.options.logging_first_step);
+                         (progress_.last.step == 1 && facts_.options.output().logging_first_step);
   const double loss = unlogged_loss();
   if (is_logged) write_metrics();
 
@@ -132,8 +131,8 @@ void RunReport::write_metrics() {
                    {"learning_rate", step.learning_rate},
                    {"tokens", step.tokens},
                    {"step_seconds", step.seconds}};
-  if (facts_.options.dtype == Precision::kFloat16) line["loss_scale"] = step.loss_scale;
-  if (facts_.options.profile) line["driver_allocations"] = step.driver_allocations;
+  if (facts_.options.device().dtype == Precision::kFloat16) line["loss_scale"] = step.loss_scale;
+  if (facts_.options.output().profile) line["driver_allocations"] = step.driver_allocations;
   last_loss_ = unlogged_loss();
   progress_.unlogged_loss = 0;
   progress_.unlogged_steps = 0;
@@ -170,15 +169,15 @@ void RunReport::complete(const Totals& totals) {
   completed["fingerprints"] = totals.fingerprints;
   write_model_card(facts_, completed);
   completed["warnings"] = log::warnings();  // the card may have added one
-  const std::string text = write_summary(facts_.options.output_dir, completed);
+  const std::string text = write_summary(facts_.options.output().output_dir, completed);
   monitor_.show(completed);
   print_closing(facts_.options, completed);
-  if (facts_.options.json) fmt::print("{}", text);
+  if (facts_.options.output().json) fmt::print("{}", text);
 }
 
 void RunReport::record_end(const Error& cause) {
   try {
-    write_ended_summary(facts_.options.output_dir, summary(), cause, monitor_);
+    write_ended_summary(facts_.options.output().output_dir, summary(), cause, monitor_);
     flush();
   } catch (const Error& error) {
     // The first failure is the one to report, and may well be the same full disk.
@@ -227,7 +226,7 @@ OrderedJson RunReport::summary() const {
   OrderedJson summary = figures();
   if (!facts_.class_rows.empty())
     summary["train_class_rows"] = OrderedJson::object_t(facts_.class_rows.begin(), facts_.class_rows.end());
-  summary["options"] = options_as_json(facts_.options);
+  summary["options"] = facts_.recorded_options;
   return summary;
 }
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "core/monitor/monitor.h"
+#include "core/checkpoint/run_state.h"
 #include "core/report/header.h"
-#include "core/resume/run_state.h"
+#include "core/report/monitor.h"
 #include "core/support/error.h"
 #include "core/support/growing_file.h"
 #include "kernels/profile.h"

@@ -36,9 +36,9 @@ Snapshot snapshot() {
   return {current_phase, current_device, current_step, progress, waits, open_waits > 0, open_patience > 0};
 }
 
-Doing::Doing(Phase phase) : before_(enter(std::move(phase))) {}
+PhaseScope::PhaseScope(Phase phase) : before_(enter(std::move(phase))) {}
 
-Doing::~Doing() { enter(std::move(before_)); }
+PhaseScope::~PhaseScope() { enter(std::move(before_)); }
 
 void set_device(std::string name) {
   const std::scoped_lock lock(mutex);
@@ -64,9 +64,9 @@ void end_wait() {
   --open_waits;
 }
 
-Patience::Patience() { ++open_patience; }
+ExpectedWait::ExpectedWait() { ++open_patience; }
 
-Patience::~Patience() { --open_patience; }
+ExpectedWait::~ExpectedWait() { --open_patience; }
 
 void request_stop(int signal) {
   int none = 0;

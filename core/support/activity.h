@@ -29,12 +29,12 @@ struct Snapshot {
 Snapshot snapshot();
 
 // The phase lasts as long as this does, and then the one before it goes on.
-class Doing {
+class PhaseScope {
  public:
-  explicit Doing(Phase phase);
-  ~Doing();
-  Doing(const Doing&) = delete;
-  Doing& operator=(const Doing&) = delete;
+  explicit PhaseScope(Phase phase);
+  ~PhaseScope();
+  PhaseScope(const PhaseScope&) = delete;
+  PhaseScope& operator=(const PhaseScope&) = delete;
 
  private:
   Phase before_;
@@ -52,12 +52,12 @@ void begin_wait();
 void end_wait();
 
 // While one exists the process counts as making progress. For waits on a person, or on another job.
-class Patience {
+class ExpectedWait {
  public:
-  Patience();
-  ~Patience();
-  Patience(const Patience&) = delete;
-  Patience& operator=(const Patience&) = delete;
+  ExpectedWait();
+  ~ExpectedWait();
+  ExpectedWait(const ExpectedWait&) = delete;
+  ExpectedWait& operator=(const ExpectedWait&) = delete;
 };
 
 // A signal has asked the job to save and stop.

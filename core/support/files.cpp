@@ -87,8 +87,8 @@ void File::write(std::string_view bytes) const {
 }
 
 void File::lock() const {
-  const activity::Doing doing({"waiting for another process to release " + path_.string()});
-  const activity::Patience patience;
+  const activity::PhaseScope phase({"waiting for another process to release " + path_.string()});
+  const activity::ExpectedWait expected;
   // Some cluster file systems have no locks. Callers publish by rename, so they only repeat work there.
   if (TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX)) != 0 && errno != ENOSYS && errno != ENOLCK &&
       errno != EOPNOTSUPP) {

@@ -4,11 +4,13 @@
 
 #include <optional>
 
+#include "core/support/digest.h"
 #include "core/support/error.h"
 
 namespace ringtune {
 
-void FolderWriter::write_through(const Path& path, const Fill& fill, const std::string& advice) {
+FolderWriter::Written FolderWriter::write_through(const Path& path, const Fill& fill,
+                                                  const std::string& advice) {
   const auto with_advice = [&](const auto& work) {
     try {
       work();
@@ -20,8 +22,15 @@ void FolderWriter::write_through(const Path& path, const Fill& fill, const std::
   };
   std::optional<File> file;
   with_advice([&] { file.emplace(path, O_WRONLY | O_CREAT | O_TRUNC); });
-  fill([&](std::string_view bytes) { with_advice([&] { file->write(bytes); }); });
+  Sha256 hash;
+  int64_t bytes = 0;
+  fill([&](std::string_view piece) {
+    hash.add(piece);
+    bytes += std::ssize(piece);
+    with_advice([&] { file->write(piece); });
+  });
   with_advice([&] { file->finish(); });
+  return {bytes, hash.finish()};
 }
 
 }  // namespace ringtune

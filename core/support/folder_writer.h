@@ -30,8 +30,13 @@ class FolderWriter {
   }
 
  protected:
+  struct Written {
+    int64_t bytes = 0;
+    std::string sha256;
+  };
+
   // Flushes the file to the disk. A failure to write it ends with `advice`.
-  static void write_through(const Path& path, const Fill& fill, const std::string& advice);
+  static Written write_through(const Path& path, const Fill& fill, const std::string& advice);
 
  private:
   Path folder_;

@@ -67,6 +67,13 @@ template std::optional<int64_t> JsonFields::find(const std::string&) const;
 template std::optional<double> JsonFields::find(const std::string&) const;
 template std::optional<std::string> JsonFields::find(const std::string&) const;
 
+std::vector<std::string> JsonFields::names(const std::string& key) const {
+  if (!has(key)) return {};
+  const Json& list = object_[key];
+  if (!list.is_array() || !std::ranges::all_of(list, &Json::is_string)) reject_value(key, "a list of names");
+  return list.get<std::vector<std::string>>();
+}
+
 JsonFields JsonFields::child(const std::string& key) const {
   if (has(key) && !object_[key].is_object()) reject_value(key, "an object");
   return {has(key) ? object_[key] : Json::object(), fmt::format("{}, in \"{}\"", place_, key)};

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "core/support/error.h"
 #include "core/support/files.h"
@@ -49,6 +50,9 @@ class JsonFields {
     if (!value) reject("{}: \"{}\" is missing. Restore the original file, or add the field.", place_, key);
     return *std::move(value);
   }
+  // The list of strings under `key`; an empty one when absent.
+  std::vector<std::string> names(const std::string& key) const;
+
   // The object under `key`; an empty one when absent.
   JsonFields child(const std::string& key) const;
 

@@ -7,12 +7,14 @@
 
 #include "core/metrics/eval_sums.h"
 #include "core/optim/learning_rate.h"
+#include "core/options/checkpoint_options.h"
+#include "core/options/output_options.h"
 #include "core/support/error.h"
 
 namespace ringtune {
 namespace {
 
-void reject_need_for_rows(const Options& options) {
+void reject_need_for_rows(const EvaluationOptions& options, SaveStrategy save_strategy) {
   const bool is_scheduled =
       options.eval_strategy == EvalStrategy::kSteps || options.eval_strategy == EvalStrategy::kEpoch;
   for (const auto& [name, is_set] :
@@ -20,46 +22,49 @@ void reject_need_for_rows(const Options& options) {
         {"eval_steps", options.eval_steps && options.eval_strategy == EvalStrategy::kAuto},
         {"eval_on_start", options.eval_on_start},
         {"load_best_model_at_end", options.load_best_model_at_end},
-        {"save_strategy best", options.save_strategy == SaveStrategy::kBest},
+        {"save_strategy best", save_strategy == SaveStrategy::kBest},
         {"early_stopping_patience", options.early_stopping_patience.has_value()}}) {
     if (is_set)
       reject("{} needs rows to evaluate on. Pass eval_file, or hold some out with eval_split.", name);
   }
 }
 
-int64_t interval_of(const Options& options, const BatchOrder& order) {
-  if (options.eval_strategy == EvalStrategy::kNever) return order.total_steps();
+int64_t interval_of(const EvaluationOptions& options, double logging_steps, const BatchSampler& batches) {
+  if (options.eval_strategy == EvalStrategy::kNever) return batches.total_steps();
   const bool by_steps = options.eval_strategy == EvalStrategy::kSteps ||
                         (options.eval_strategy == EvalStrategy::kAuto && options.eval_steps);
-  if (!by_steps) return order.steps_per_epoch();
-  return std::max<int64_t>(
-      1, steps_from(options.eval_steps.value_or(options.logging_steps), order.total_steps()));
+  if (!by_steps) return batches.steps_per_epoch();
+  return std::max<int64_t>(1, steps_from(options.eval_steps.value_or(logging_steps), batches.total_steps()));
+}
+
+const Metric& find_metric(std::span<const Metric> metrics, const std::string& asked) {
+  std::string name = asked.empty() ? "loss" : asked;
+  if (name.starts_with("eval_")) name.erase(0, 5);
+  std::vector<std::string_view> known;
+  for (const Metric& metric : metrics) {
+    if (metric.name == name || (metric.other_name == name && !name.empty())) return metric;
+    known.push_back(metric.name);
+  }
+  reject("metric_for_best_model is \"{}\", which this job does not measure. Choose from {}.", asked,
+         fmt::join(known, ", "));
 }
 
 }  // namespace
 
-EvaluationPolicy::EvaluationPolicy(const Options& options, const BatchOrder& order, bool has_rows,
-                                   bool generates, EvaluationProgress progress)
-    : options_(options), last_step_(order.total_steps()), progress_(progress) {
-  if (!has_rows) {
-    reject_need_for_rows(options);
+EvaluationPolicy::EvaluationPolicy(const FrozenOptions& options, const BatchSampler& batches,
+                                   std::span<const Metric> metrics, EvaluationProgress progress)
+    : options_(options.evaluation()), last_step_(batches.total_steps()), progress_(progress) {
+  if (metrics.empty()) {
+    reject_need_for_rows(options_, options.checkpoint().save_strategy);
     return;
   }
-  interval_ = interval_of(options, order);
-
-  std::string name = options.metric_for_best_model.empty() ? "loss" : options.metric_for_best_model;
-  if (name.starts_with("eval_")) name.erase(0, 5);
-  if (name == "f1") name = "macro_f1";
-  const std::vector<std::string> known = metric_names(options.task == Task::kClassification, generates);
-  if (std::ranges::count(known, name) == 0) {
-    reject("metric_for_best_model is \"{}\", which this job does not measure. Choose from {}.",
-           options.metric_for_best_model, fmt::join(known, ", "));
-  }
-  metric_ = "eval_" + name;
-  greater_is_better_ = options.greater_is_better.value_or(name != "loss" && name != "perplexity");
+  interval_ = interval_of(options_, options.output().logging_steps, batches);
+  const Metric& chosen = find_metric(metrics, options_.metric_for_best_model);
+  metric_ = fmt::format("eval_{}", chosen.name);
+  greater_is_better_ = options_.greater_is_better.value_or(chosen.greater_is_better);
 }
 
-Verdict EvaluationPolicy::judge(int64_t step, std::optional<double> value) {
+Verdict EvaluationPolicy::record(int64_t step, std::optional<double> value) {
   progress_.last_step = step;
   if (!value) return {};
   const double score = greater_is_better_ ? *value : -*value;

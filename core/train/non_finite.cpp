@@ -1,10 +1,14 @@
 #include "core/train/non_finite.h"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+
+#include "core/support/json.h"
+#include "core/support/log.h"
 
 namespace ringtune {
 namespace {
@@ -24,6 +28,13 @@ std::string locate_in_gradients(const Parameters& parameters) {
   return "";
 }
 
+std::string describe(const NonFiniteRows& rows) {
+  if (rows.empty()) return "No row does it alone.";
+  const auto& [row, place] = *rows.begin();
+  return fmt::format("Row {} stops being finite {}{}.", row, place,
+                     rows.size() > 1 ? fmt::format(", and {} more of them somewhere", rows.size() - 1) : "");
+}
+
 }  // namespace
 
 // Both reductions pass NaN on, and need no memory.
@@ -34,7 +45,7 @@ bool is_finite(const Tensor& tensor) {
 
 std::string locate_non_finite(const Parameters& parameters, std::span<const BlockCost> blocks,
                               bool searches_gradients,
-                              const std::function<void(const decltype(Savings::inspect)&)>& pass) {
+                              const std::function<void(const ActivationCheckpointing::Inspect&)>& pass) {
   std::string place;
   size_t index = 0;
   parameters.gradients_and_loss().zero_();
@@ -47,6 +58,33 @@ std::string locate_non_finite(const Parameters& parameters, std::span<const Bloc
   if (place.empty() && searches_gradients) place = locate_in_gradients(parameters);
   parameters.gradients_and_loss().zero_();
   return place;
+}
+
+NonFiniteRows gather_rows(Communicator& ranks, const NonFiniteRows& own) {
+  NonFiniteRows all;
+  for (const std::string& rows : ranks.all_gather(json_text(Json(own))))
+    all.merge(Json::parse(rows).get<NonFiniteRows>());
+  return all;
+}
+
+void report_skipped_step(const GlobalBatch& batch, const NonFiniteRows& rows, int64_t steps_in_a_row,
+                         DType dtype) {
+  constexpr int64_t kMostInARow = 3;
+  if (steps_in_a_row >= kMostInARow) {
+    throw SharedError(
+        ExitStatus::kFailed,
+        fmt::format("step {}: the loss or its gradient was not finite {} times in a row. {} {}", batch.step,
+                    steps_in_a_row, describe(rows),
+                    dtype == DType::kFloat16
+                        ? "The model may overflow float16: train in bfloat16 or float32 (--dtype)."
+                        : "Lower learning_rate, and check the model's weights for NaN."));
+  }
+  std::vector<int64_t> shown(std::min<size_t>(batch.examples.size(), 16));
+  for (size_t i = 0; i < shown.size(); ++i) shown[i] = batch.examples[i].row;
+  log::warn(fmt::format(
+      "step {} is skipped: its loss or gradient is not finite. Its rows, counted from 0: {}{}. {}",
+      batch.step, fmt::join(shown, ", "), shown.size() < batch.examples.size() ? " and more" : "",
+      describe(rows)));
 }
 
 }  // namespace ringtune

@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/batching/batch_sampler.h"
 #include "core/optim/learning_rate.h"
-#include "core/train/batches.h"
+#include "core/options/checkpoint_options.h"
 
 namespace ringtune {
 
 // When a run writes a checkpoint of its own accord.
 class SavePolicy {
  public:
-  SavePolicy(const Options& options, const BatchOrder& order)
+  SavePolicy(const CheckpointOptions& options, const BatchSampler& batches)
       : strategy_(options.save_strategy),
         interval_(strategy_ == SaveStrategy::kEpoch
-                      ? order.steps_per_epoch()
-                      : std::max<int64_t>(1, steps_from(options.save_steps, order.total_steps()))),
+                      ? batches.steps_per_epoch()
+                      : std::max<int64_t>(1, steps_from(options.save_steps, batches.total_steps()))),
         minutes_(options.save_minutes) {}
 
   bool saves_at_all() const { return strategy_ != SaveStrategy::kNever || minutes_; }
@@ -23,7 +24,7 @@ class SavePolicy {
     if (strategy_ == SaveStrategy::kNever) return false;
     return is_last || (strategy_ == SaveStrategy::kBest ? is_best : step % interval_ == 0);
   }
-  // At least so many, in a run of `steps`.
+  // The fewest checkpoints that a run of `steps` writes.
   int64_t count_in(int64_t steps) const {
     if (strategy_ == SaveStrategy::kNever || strategy_ == SaveStrategy::kBest) return saves_at_all() ? 1 : 0;
     return (steps + interval_ - 1) / interval_;

@@ -11,7 +11,7 @@
 
 #include "core/support/files.h"
 #include "core/support/numbers.h"
-#include "distributed/launchers.h"
+#include "distributed/launch/launchers.h"
 
 namespace ringtune {
 namespace {

@@ -9,9 +9,9 @@
 #include <future>
 
 #include "core/support/log.h"
-#include "distributed/together.h"
-#include "distributed/watchdog/hub.h"
-#include "distributed/watchdog/spoke.h"
+#include "distributed/collectives/together.h"
+#include "distributed/watchdog/coordinator.h"
+#include "distributed/watchdog/follower.h"
 #include "kernels/op_count.h"
 
 namespace ringtune {
@@ -30,16 +30,16 @@ Roster lone_roster(const Watchdog::Settings& settings) {
 }
 
 // The first rank on another node, which outlives the loss of rank 0's.
-int deputy_among(const std::vector<std::string>& nodes) {
-  const auto other =
-      std::ranges::find_if(nodes, [&](const std::string& node) { return node != nodes.front(); });
+int deputy_among(const std::vector<int>& nodes) {
+  const auto other = std::ranges::find_if(nodes, [&](int node) { return node != nodes.front(); });
   return other == nodes.end() ? 1 : static_cast<int>(other - nodes.begin());
 }
 
 }  // namespace
 
 Watchdog::Watchdog(const Settings& settings)
-    : settings_(settings), post_(std::make_unique<Hub>(loop_, lone_roster(settings), 1)) {
+    : settings_(settings), role_(std::make_unique<Coordinator>(loop_, lone_roster(settings), 1)) {
+  set_failure_guard(end_job_unless_shared);
   if (settings.deadlines.silence == 0) settings_.expects_peers = false;
   if (settings.saves_on_signal) {
     loop_.on_signals(prepare_stop_signals(), [this](int signal) {
@@ -84,19 +84,19 @@ void Watchdog::tick(double seconds) {
   activity::Snapshot own = activity::snapshot();
   own.progress += op_count;
   told_phase_ = own.phase.name;
-  post_->tick(seconds, own);
+  role_->tick(seconds, own);
   tell_supervisor(News::kBeat, fmt::format("{} {}", settings_.rank, encode(own)));
 }
 
 void Watchdog::look_at_wait(double seconds) {
   activity::Snapshot own = activity::snapshot();
   own.progress += op_count;
-  const auto note = wait_notes_.after(seconds, own, log::silent_seconds(), post_->awaited());
+  const auto note = wait_notes_.after(seconds, own, log::silent_seconds(), role_->awaited());
   if (note && settings_.rank == 0) log::note(*note);
 
   if (!settings_.expects_peers) return;
   if (const auto verdict = neighbours_.frozen_after(seconds, settings_.deadlines.verdict_after())) {
-    announce({ExitStatus::kFailed, *verdict}, Fault::kOfARank);
+    announce({ExitStatus::kFailed, *verdict}, Blame::kOfARank);
     exit_now(ExitStatus::kFailed);
   }
 }
@@ -106,7 +106,7 @@ void Watchdog::take_signal(int signal) {
   activity::request_stop(signal);
   // Schedulers send SIGUSR1 ahead of time, so it can wait for a step. The others mean now.
   if (signal == SIGUSR1 || activity::has_work_to_save()) {
-    post_->spread_stop(signal);
+    role_->spread_stop(signal);
   } else {
     end_from_thread({ExitStatus::kStopped, stopped_early_text(signal)});
   }
@@ -114,69 +114,70 @@ void Watchdog::take_signal(int signal) {
 
 void Watchdog::end_from_thread(const Error& cause) {
   if (is_connected_ || !settings_.expects_peers || cause.status() == ExitStatus::kInterrupted) {
-    post_->end_job(cause);
+    role_->end_job(cause);
     return;
   }
-  // The hub will soon be there to say it once.
+  // The coordinator will soon be there to say it once.
   held_cause_ = cause;
-  loop_.after(kGraceSeconds, [this, cause] { post_->end_job(cause); });
+  loop_.after(kGraceSeconds, [this, cause] { role_->end_job(cause); });
 }
 
 void Watchdog::connect(Communicator& world) {
   const Deadlines& deadlines = settings_.deadlines;
   require_same(world, "watchdog_timeout", fmt::format("{:g}", deadlines.silence));
   if (world.size() > 1 && deadlines.silence > 0) {
-    const std::vector<std::string> hosts = world.gather(host_name());
-    const std::vector<std::string> nodes = world.gather(std::to_string(world.position().node));
+    const std::vector<std::string> hosts = world.all_gather(host_name());
+    const std::vector<int> nodes = world.all_gather(world.position().node);
     std::string invitation;
     as_first_rank(world, [&] {
       on_thread([&] {
-        auto hub = std::make_unique<Hub>(loop_, Roster(hosts, deadlines), world.size());
+        auto coordinator = std::make_unique<Coordinator>(loop_, Roster(hosts, deadlines), world.size());
         try {
-          invitation = hub->invite(world.position().local_size == world.size(), settings_.port).as_text();
+          invitation =
+              coordinator->invite(world.position().local_size == world.size(), settings_.port).as_text();
         } catch (const Error& error) {
           fail("the watchdog {} Choose another watchdog_port.", error.what());
         }
-        post_ = std::move(hub);
+        role_ = std::move(coordinator);
       });
     });
     invitation = world.broadcast(invitation);
     together(world, [&] {
-      if (world.rank() > 0) join_as_spoke(world, hosts.front(), deputy_among(nodes), invitation);
+      if (world.rank() > 0) join_as_follower(world, hosts.front(), deputy_among(nodes), invitation);
     });
   }
   on_thread([&] {
     is_connected_ = world.size() > 1 && deadlines.silence > 0;
     settings_.expects_peers = false;
     if (is_connected_) connected = this;
-    if (held_cause_) post_->end_job(*held_cause_);
+    if (held_cause_) role_->end_job(*held_cause_);
   });
 }
 
-void Watchdog::join_as_spoke(const Communicator& world, const std::string& hub_host, int deputy,
-                             const std::string& invitation) {
+void Watchdog::join_as_follower(const Communicator& world, const std::string& coordinator_host, int deputy,
+                                const std::string& invitation) {
   const Invitation route = Invitation::from_text(invitation);
   const auto joined = std::make_shared<std::promise<void>>();
   const std::future<void> has_joined = joined->get_future();
   on_thread([&] {
-    auto spoke =
-        std::make_unique<Spoke>(loop_, Roster({hub_host}, settings_.deadlines),
-                                Spoke::Identity{world.rank(), who_am_i(world), world.rank() == deputy});
-    spoke->join(route, [joined] { joined->set_value(); });
-    post_ = std::move(spoke);
+    auto follower =
+        std::make_unique<Follower>(loop_, Roster({coordinator_host}, settings_.deadlines),
+                                   Follower::Identity{world.rank(), who_am_i(world), world.rank() == deputy});
+    follower->join(route, [joined] { joined->set_value(); });
+    role_ = std::move(follower);
   });
   const std::chrono::duration<double> patience(std::min(20.0, settings_.deadlines.silence / 2));
   if (has_joined.wait_for(patience) == std::future_status::ready) return;
   fail(
       "cannot reach the watchdog on {}, at port {} of {}. If a firewall is in the way, set watchdog_port to "
       "one that it lets through, or watchdog_timeout to 0 to do without.",
-      hub_host, route.port, fmt::join(route.addresses, ", "));
+      coordinator_host, route.port, fmt::join(route.addresses, ", "));
 }
 
 void Watchdog::end_job(const Error& cause) {
   Watchdog* self = connected;
   if (self == nullptr || self->thread_.get_id() == std::this_thread::get_id()) return;
-  self->loop_.post([self, cause] { self->post_->end_job(cause); });
+  self->loop_.post([self, cause] { self->role_->end_job(cause); });
   while (true) pause();
 }
 
@@ -184,7 +185,7 @@ std::shared_ptr<const Error> Watchdog::end_job_unless_shared(const Error& cause)
   auto held = std::make_shared<const Error>(cause);
   if (Watchdog* self = connected) {
     const auto end_if_held = [self, weak = std::weak_ptr(held)] {
-      if (const auto unshared = weak.lock()) self->post_->end_job(*unshared);
+      if (const auto unshared = weak.lock()) self->role_->end_job(*unshared);
     };
     self->loop_.post([self, end_if_held] { self->loop_.after(kGraceSeconds, end_if_held); });
   }
@@ -194,7 +195,7 @@ std::shared_ptr<const Error> Watchdog::end_job_unless_shared(const Error& cause)
 void Watchdog::stand_down() {
   on_thread([this] {
     has_stood_down_ = true;
-    post_->stand_down();
+    role_->stand_down();
   });
 }
 

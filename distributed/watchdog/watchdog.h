@@ -2,11 +2,11 @@
 
 #include <thread>
 
-#include "core/train/communicator.h"
-#include "distributed/supervisor_link.h"
+#include "core/ranks/communicator.h"
+#include "distributed/launch/supervisor_link.h"
 #include "distributed/watchdog/event_loop.h"
 #include "distributed/watchdog/neighbours.h"
-#include "distributed/watchdog/post.h"
+#include "distributed/watchdog/role.h"
 #include "distributed/watchdog/roster.h"
 #include "distributed/watchdog/wait_notes.h"
 
@@ -47,12 +47,12 @@ class Watchdog {
   void look_at_wait(double seconds);
   void take_signal(int signal);
   void end_from_thread(const Error& cause);
-  void join_as_spoke(const Communicator& world, const std::string& hub_host, int deputy,
-                     const std::string& invitation);
+  void join_as_follower(const Communicator& world, const std::string& coordinator_host, int deputy,
+                        const std::string& invitation);
 
   Settings settings_;
   EventLoop loop_;
-  std::unique_ptr<Post> post_;
+  std::unique_ptr<WatchdogRole> role_;
   bool is_connected_ = false;
   bool has_stood_down_ = false;
   std::optional<Error> held_cause_;  // until the ranks are connected

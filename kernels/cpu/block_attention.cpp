@@ -86,7 +86,7 @@ class Scratch {
 class Walk {
  public:
   Walk(const BlockAttention& whole, const Part& part)
-      : call(whole), size(call.head_size), scale(1 / std::sqrt(static_cast<float>(size))), part_(part) {}
+      : call(whole), size(call.head_size), scale(call.scale), part_(part) {}
 
   Span heads() const {
     const int64_t repeats = call.heads / call.key_heads;

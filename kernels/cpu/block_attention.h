@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kernels/dropout.h"
+#include "kernels/ops/dropout.h"
 
 // Attention in float32 over rows that lie end to end. A block of keys stays in the cache while tiles of
 // queries pass it, and no score is kept. The result does not depend on the threads.
@@ -50,6 +50,7 @@ struct BlockAttention {
   int64_t heads;
   int64_t key_heads;
   int64_t head_size;
+  float scale;  // of the scores
   bool causal;
   int64_t window;  // 0: none
   DropoutMask dropout;

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/numbers.h"
 #include "kernels/cpu/parallel.h"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 namespace ringtune::cpu {
 namespace {
@@ -18,7 +18,7 @@ void attend(const CachedAttention& op, int64_t row, int64_t head) {
     return static_cast<const T*>(cache) + (op.lists[entry] * op.key_heads + key_head) * size;
   };
   const T* query = static_cast<const T*>(op.query) + row * op.query_stride + head * size;
-  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  const float scale = op.scale;
 
   std::array<float, kLargestCachedHead> mixed{};
   std::array<float, kChunk> odds{};

@@ -1,6 +1,6 @@
 #include "kernels/cpu/numbers.h"
 #include "kernels/cpu/parallel.h"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 namespace ringtune::cpu {
 

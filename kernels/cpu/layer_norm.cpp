@@ -3,7 +3,7 @@
 #include "kernels/cpu/numbers.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/row_dropout.h"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 namespace ringtune::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/adamw_8bit.h"
-#include "kernels/nf4.h"
+#include "kernels/ops/adamw_8bit.h"
+#include "kernels/ops/nf4.h"
 
 namespace ringtune {
 namespace {

@@ -5,7 +5,7 @@
 #include <bit>
 #include <numbers>
 
-#include "kernels/dtype.h"
+#include "kernels/ops/dtype.h"
 
 // Conversions and functions without branches or calls, so that loops over them vectorise.
 namespace ringtune::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/dropout.h"
+#include "kernels/ops/dropout.h"
 
 namespace ringtune::cpu {
 

@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
   const int64_t key_head = head / (op.heads / op.key_heads);
   const Floats<kShare> query =
       team.load<T, N>(op.query, row * op.query_stride + head * op.head_size, op.head_size);
-  const float scale = rsqrtf(static_cast<float>(op.head_size));
+  const float scale = op.scale;
 
   // Each team keeps a softmax of its own slots, which shrinks when a larger score appears.
   Floats<kShare> mixed{};

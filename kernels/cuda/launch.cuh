@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 namespace ringtune::cuda {
 

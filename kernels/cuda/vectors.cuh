@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "kernels/dtype.h"
+#include "kernels/ops/dtype.h"
 
 // Kernels move 16 bytes per thread where their operands are aligned for it, and single elements otherwise.
 namespace ringtune::cuda {

@@ -1,8 +1,8 @@
 #include <map>
 
-#include "distributed/binding.h"
-#include "distributed/device_choice.h"
-#include "distributed/launchers.h"
+#include "distributed/launch/launchers.h"
+#include "distributed/placement/binding.h"
+#include "distributed/placement/device_choice.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {

@@ -1,5 +1,5 @@
 #include "core/chat/chat_format.h"
-#include "core/chat/json_value.h"
+#include "core/chat/jinja/json_value.h"
 #include "core/text/utf8.h"
 #include "tests/fuzz/fuzzing.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/data/records.h"
-#include "core/hub/tensor_file.h"
+#include "core/data/read/records.h"
 #include "core/support/json.h"
+#include "core/tensor_files/tensor_file.h"
 #include "core/text/utf8.h"
 #include "tests/fuzz/fuzzing.h"
 

@@ -1,4 +1,4 @@
-#include "core/hub/safetensors.h"
+#include "core/tensor_files/safetensors.h"
 #include "tests/fuzz/read_all.h"
 
 void ringtune::fuzz(std::string_view input) {

@@ -37,7 +37,7 @@ if(RINGTUNE_HAS_CUDA)
   set_tests_properties(gpu_kernel_tests PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
-ringtune_test_program(libtorch_tests attention_test.cpp products_test.cpp LINKS kernels gpu_attention GTest::gtest_main)
+ringtune_test_program(libtorch_tests attention_test.cpp products_test.cpp LINKS devices gpu_attention GTest::gtest_main)
 ringtune_use_torch(libtorch_tests)
 add_test(NAME libtorch_tests COMMAND libtorch_tests --gtest_brief=1)
 set_tests_properties(libtorch_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -58,6 +58,7 @@ class Problem {
             .value = random(keys_, shape.key_heads),
             .queries = &queries_,
             .keys = &keys_,
+            .scale = 1 / std::sqrt(static_cast<float>(shape.head_size)),
             .causal = shape.causal,
             .window = shape.window,
             .dropout = {token_keys_.data(), 11, shape.dropout},

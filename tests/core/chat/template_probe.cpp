@@ -2,9 +2,9 @@
 // {"text": ..., "marked": [[begin, end], ...]} or {"fault": ...}.
 #include <iostream>
 
-#include "core/chat/json_value.h"
-#include "core/chat/printing.h"
-#include "core/chat/template.h"
+#include "core/chat/jinja/json_value.h"
+#include "core/chat/jinja/printing.h"
+#include "core/chat/jinja/template.h"
 
 namespace ringtune::chat {
 namespace {

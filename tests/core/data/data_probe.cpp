@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "core/data/prepare.h"
-#include "core/data/split.h"
+#include "core/data/store/split.h"
 #include "core/options/parse.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
@@ -42,13 +42,18 @@ bool is_encoder_decoder(const Path& folder) {
   return config && JsonFields(*config).get("is_encoder_decoder", false);
 }
 
-DataRequest request_of(const Options& options, const Path& model_folder) {
-  DataRequest request{Purpose::kTrain, options.task, options.predict_with_generate.value_or(false)};
-  if (!options.eval_file.empty()) request.purpose = Purpose::kEvaluate;
-  if (!options.predict_file.empty()) request.purpose = Purpose::kPredict;
-  if (request.task == Task::kAuto)
-    request.task = infer_task(options, request.purpose, is_encoder_decoder(model_folder));
-  return request;
+DataRole role_of(const Options& options) {
+  if (!options.predict_file.empty()) return DataRole::kPredict;
+  return options.eval_file.empty() ? DataRole::kTrain : DataRole::kEvaluate;
+}
+
+// The usual task for each RowFormat.
+constexpr std::array<std::string_view, 3> kTasks{"causal_lm", "seq2seq", "classification"};
+
+std::optional<RowFormat> format_of(const Options& options, const Path& model_folder) {
+  if (options.task == kAutoTask)
+    return infer_row_format(options, role_of(options), is_encoder_decoder(model_folder));
+  return static_cast<RowFormat>(std::ranges::find(kTasks, options.task) - kTasks.begin());
 }
 
 Json indices_of(const Dataset& data) {
@@ -96,18 +101,19 @@ Json json_of(const Row& row) {
 void probe(std::span<const std::string> arguments) {
   if (arguments.size() < 4)
     reject("usage: data_probe MODEL EMBEDDING_ROWS MAX_POSITIONS THREADS [OPTION]...");
-  const TextModel model = read_model(arguments);
   const Options options = parse_options(arguments.subspan(4));
-  const DataRequest request = request_of(options, arguments[0]);
-  const PreparedData data = request.task == Task::kAuto
-                                ? PreparedData()
-                                : prepare_data(options, request, model, std::stoi(arguments[3]));
+  TextModel model = read_model(arguments);
+  model.has_random_weights = options.random_init;
+  const std::optional<RowFormat> format = format_of(options, arguments[0]);
+  const DataRequest request{
+      role_of(options), {format.value_or(RowFormat::kText)}, options.predict_with_generate.value_or(false)};
+  const PreparedData data =
+      format ? prepare_data(options, request, model, std::stoi(arguments[3])) : PreparedData();
 
-  constexpr std::array kTaskNames{"auto", "causal_lm", "classification", "seq2seq"};
   Json summary = summary_of(data, options);
-  summary["task"] = kTaskNames.at(static_cast<size_t>(request.task));
+  summary["task"] = format ? kTasks.at(static_cast<size_t>(*format)) : kAutoTask;
   if (!options.train_file.empty() && !options.eval_file.empty()) {
-    const PreparedData train = prepare_data(options, {Purpose::kTrain, request.task}, model, 1);
+    const PreparedData train = prepare_data(options, {DataRole::kTrain, request.rows}, model, 1);
     summary["shared_rows"] = count_shared_rows(train.dataset, data.dataset);
   }
   std::cout << summary << '\n';

@@ -1,4 +1,4 @@
-#include "core/data/token_file.h"
+#include "core/data/store/token_file.h"
 
 #include <fcntl.h>
 
@@ -6,7 +6,7 @@
 #include <chrono>
 #include <numeric>
 
-#include "core/data/pipeline.h"
+#include "core/support/pipeline.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {
@@ -45,10 +45,10 @@ TEST(TokenFile, HoldsRowsOfSeveralSequencesAndNotes) {
   EXPECT_THAT(row.sequences[0].ids, ElementsAre(1, 2, 9));
   EXPECT_THAT(row.sequences[1].ids, ElementsAre(4, 5));
   EXPECT_THAT(row.sequences[1].trained, ElementsAre(0, 1));
-  EXPECT_THAT(row, FieldsAre(1, testing::_, 0, 2, "kept", 1, false));
+  EXPECT_THAT(row, FieldsAre(1, testing::_, 0, 0, 2, "kept", 1, false));
   EXPECT_THAT(file.summary, FieldsAre(ElementsAre(FieldsAre(2, 7, "a note")),
                                       ElementsAre(FieldsAre(FieldsAre(1, 3, "spam"), 5, -1)), 9, 0, 0,
-                                      PromptForm::kPlain, ""));
+                                      FieldsAre(PromptStyle::Form::kPlain, "")));
 }
 
 TEST(Dataset, ASubsetKeepsIndicesAndOutlivesTheWhole) {

@@ -11,7 +11,8 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-GenerationSettings read(std::string_view json, const Options& options = {}, TokenId taught_eos = -1) {
+GenerationSettings read(std::string_view json, const GenerationOptions& options = {},
+                        TokenId taught_eos = -1) {
   const TemporaryFolder folder;
   const std::string_view config =
       R"({"is_encoder_decoder": true, "decoder_start_token_id": 2, "num_beams": 7})";

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/hub/safetensors.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
+#include "core/tensor_files/safetensors.h"
 
 namespace ringtune {
 namespace {

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "core/hub/model_writer.h"
-#include "core/hub/result_writer.h"
-#include "core/hub/torch_file.h"
 #include "core/hub/weight_files.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
+#include "core/tensor_files/model_writer.h"
+#include "core/tensor_files/result_writer.h"
+#include "core/tensor_files/torch_file.h"
 
 namespace ringtune {
 namespace {

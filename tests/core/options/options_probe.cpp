@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "core/data/sources/data_source.h"
+#include "core/options/describe.h"
 #include "core/options/parse.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
@@ -14,7 +16,8 @@ int main(int argc, char** argv) {
       fmt::print("{}", ringtune::options_markdown());
       return 0;
     }
-    const ringtune::Options options = ringtune::parse_options(arguments);
+    const ringtune::Options options =
+        ringtune::parse_options(arguments, ringtune::Defaults::kRingtune, ringtune::settle_data_source);
     nlohmann::ordered_json json = ringtune::options_as_json(options);
     json["notes"] = options.notes;
     fmt::print("{}\n", json.dump(1));

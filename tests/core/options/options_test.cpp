@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "core/options/describe.h"
 #include "core/options/foreign_keys.h"
 #include "core/options/parse.h"
 #include "core/options/table.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "distributed/explain.h"
+#include "distributed/collectives/explain.h"
 #include "kernels/devices/cpu_allocator.h"
 #include "kernels/devices/host_limits.h"
 #include "tests/support/helpers.h"

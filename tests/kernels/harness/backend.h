@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 // Where the ops under test run. Each test program links one definition, from backends/.
 namespace ringtune::backend {

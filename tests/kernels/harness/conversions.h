@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/dtype.h"
+#include "kernels/ops/dtype.h"
 
 namespace ringtune {
 

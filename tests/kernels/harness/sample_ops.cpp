@@ -79,7 +79,7 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
                 make_array(0, bytes_of(adamw_levels()))},
       CachedAttention{dtype, matrix(), cache(), cache(), make_array(0, bytes_of(lists)),
                       make_array(shape.skipped_rows * 4, bytes_of(offsets)), matrix(), width, rows, heads,
-                      heads, head_size, 0},
+                      heads, head_size, 0, 0.25F},
       ColumnSum{dtype, matrix(), matrix(), per_row(), per_row(),
                 fixed(kFloat32, random_values(kFloat32, width)), rows, width},
       CrossEntropy{dtype, matrix(), labels(), fixed(kFloat32, {0.3}), numbers(kFloat32, 1), rows, width},

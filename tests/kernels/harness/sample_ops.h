@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 #include "tests/kernels/harness/operands.h"
 
 namespace ringtune {

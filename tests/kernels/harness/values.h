@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/dtype.h"
+#include "kernels/ops/dtype.h"
 
 // The tests' own view of the dtypes, in float64 and from their definitions. No kernel code is used.
 namespace ringtune {

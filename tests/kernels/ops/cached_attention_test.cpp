@@ -36,7 +36,7 @@ class CachedAttentionTest : public OpTest {
     backend::run(CachedAttention{dtype, operands.input(dtype, query), operands.input(dtype, keys),
                                  operands.input(dtype, values), operands.input(lists),
                                  operands.input(offsets), output, stride, rows, shape.heads, shape.key_heads,
-                                 size, shape.window});
+                                 size, shape.window, 1 / std::sqrt(static_cast<float>(size))});
 
     Ranges expected;
     for (int64_t row = 0; row < rows; ++row) {

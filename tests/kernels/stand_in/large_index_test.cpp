@@ -121,7 +121,7 @@ TEST(LargeIndex, CachedAttentionReachesTheLastSlots) {
     std::vector<float> output(4);
     backend::run(CachedAttention{DType::kFloat32, arrays.add(0, encode(DType::kFloat32, {1, 0, 0, 0}), 0),
                                  last_slots({0, 0, 0, 0, 900, 0, 0, 0}), last_slots({1, 2, 3, 4, 5, 6, 7, 8}),
-                                 list.data(), offsets.data(), output.data(), 4, 1, 1, 1, 4, 0});
+                                 list.data(), offsets.data(), output.data(), 4, 1, 1, 1, 4, 0, 0.5F});
     EXPECT_EQ(output, (std::vector<float>{5, 6, 7, 8}));
   }
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 #include "tests/simulated_gpu/model/gpu.h"
 #include "tests/simulated_gpu/model/memory.h"
 #include "tests/simulated_gpu/model/report.h"

@@ -41,7 +41,7 @@ void run_own_kernel(const std::string& name, const void* argument, Stream stream
   // Not before, so that the start-up checks pass.
   if (settings().is_dry) skip_arithmetic();
   const std::string bare = name.substr(0, name.find("_kernel")) + "_kernel";
-  if (!run_any(Op{}, bare, argument, stream)) fault("{} is not named after an op of kernels/ops.h", name);
+  if (!run_any(Op{}, bare, argument, stream)) fault("{} is not named after an op of kernels/ops/ops.h", name);
 }
 
 }  // namespace ringtune::simulated_gpu

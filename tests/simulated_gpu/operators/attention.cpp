@@ -9,7 +9,7 @@
 #include <cmath>
 #include <map>
 
-#include "kernels/random.h"
+#include "kernels/ops/random.h"
 
 namespace {
 

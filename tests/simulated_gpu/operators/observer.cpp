@@ -12,7 +12,7 @@
 
 #include <utility>
 
-#include "kernels/random.h"
+#include "kernels/ops/random.h"
 #include "tests/simulated_gpu/model/gpu.h"
 #include "tests/simulated_gpu/model/library_kernels.h"
 #include "tests/simulated_gpu/model/memory.h"

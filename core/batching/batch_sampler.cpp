@@ -1,0 +1,55 @@
+#include "core/batching/batch_sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/support/error.h"
+#include "kernels/ops/random.h"
+
+namespace ringtune {
+namespace {
+
+int64_t checked_count(double count, std::string_view what) {
+  if (count > 0x1p53) reject("{} is too large: {:g}. Lower it.", what, count);
+  return static_cast<int64_t>(count);
+}
+
+}  // namespace
+
+int64_t global_batch_size_of(const BatchOptions& options, int ranks) {
+  if (options.global_batch_size) return *options.global_batch_size;
+  return checked_count(static_cast<double>(options.per_device_train_batch_size) *
+                           static_cast<double>(options.gradient_accumulation_steps) * ranks,
+                       "the global batch size");
+}
+
+BatchSampler::BatchSampler(const BatchOptions& options, int64_t rows)
+    : rows_(rows),
+      batch_size_(global_batch_size_of(options, 1)),
+      total_steps_(options.max_steps > 0 ? options.max_steps
+                                         : checked_count(std::ceil(options.num_train_epochs *
+                                                                   static_cast<double>(steps_per_epoch())),
+                                                         "the number of steps that num_train_epochs gives")),
+      shuffle_(options.shuffle),
+      seed_(options.seed_of_rows()) {}
+
+std::vector<int64_t> BatchSampler::rows_of(int64_t step) {
+  arrange((step - 1) / steps_per_epoch());
+  const int64_t first = (step - 1) % steps_per_epoch() * batch_size_;
+  return {order_.begin() + first, order_.begin() + std::min(first + batch_size_, rows_)};
+}
+
+// std::shuffle differs between standard libraries, and a run's order must not.
+void BatchSampler::arrange(int64_t epoch) {
+  if (epoch == arranged_epoch_) return;
+  arranged_epoch_ = epoch;
+  order_.resize(rows_);
+  std::iota(order_.begin(), order_.end(), 0);
+  const uint64_t key = derive_key(derive_key(seed_, "shuffle"), epoch);
+  for (size_t left = order_.size(); shuffle_ && left > 1; --left) {
+    std::swap(order_[left - 1], order_[derive_key(key, left) % left]);
+  }
+}
+
+}  // namespace ringtune

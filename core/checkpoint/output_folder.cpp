@@ -1,0 +1,195 @@
+#include "core/checkpoint/output_folder.h"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "core/checkpoint/folder_lease.h"
+#include "core/options/checkpoint_options.h"
+#include "core/options/evaluation_options.h"
+#include "core/options/model_options.h"
+#include "core/options/output_options.h"
+#include "core/options/peft_options.h"
+#include "core/support/json.h"
+#include "core/support/log.h"
+#include "core/support/own_files.h"
+#include "core/support/units.h"
+#include "core/tensor_files/model_writer.h"
+#include "core/weights/adapter_config.h"
+#include "core/weights/saved_tokenizer.h"
+#include "core/weights/training_record.h"
+
+namespace ringtune {
+
+namespace {
+
+bool exists(const Path& folder, const std::string& name) {
+  std::error_code unreadable;
+  return std::filesystem::exists(folder / name, unreadable);
+}
+
+Path nearest_existing(const Path& folder) {
+  std::error_code unreadable;
+  Path existing = std::filesystem::absolute(folder, unreadable);
+  while (!std::filesystem::exists(std::filesystem::symlink_status(existing, unreadable)) &&
+         existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  return existing;
+}
+
+void check_writable(std::string_view option, const Path& folder) {
+  const Path existing = nearest_existing(folder);
+  if (std::error_code unreadable; !std::filesystem::is_directory(existing, unreadable)) {
+    reject("{}: {} is not a folder. Choose another place.", option, existing.string());
+  }
+  // Only trying tells: root passes every permission check, also where nothing can be written.
+  std::string trial = existing / ".ringtune-XXXXXX";
+  if (mkdtemp(trial.data()) == nullptr) {
+    const std::string cause = system_error_text();
+    reject("{}: cannot write in {}: {}. Choose another place.", option, existing.string(), cause);
+  }
+  rmdir(trial.c_str());
+}
+
+constexpr int64_t kForOtherFiles = 16 * kMiB;
+
+// Nothing when it is unknown: some network file systems report no size at all.
+std::optional<int64_t> free_bytes_in(const Path& folder) {
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(nearest_existing(folder), unknown);
+  if (unknown || space.capacity == 0) return std::nullopt;
+  return static_cast<int64_t>(std::min<uintmax_t>(space.available, INT64_MAX));
+}
+
+}  // namespace
+
+Output output_of(const FrozenOptions& options) {
+  return options.peft().use_peft ? Output::kAdapter : Output::kModel;
+}
+
+bool is_result_file(const std::string& name, Output output) {
+  if (name == kRecordFile || name == kGenerationConfigFile || std::ranges::count(kTokenizerFiles, name) > 0)
+    return true;
+  if (output == Output::kAdapter) return name == kAdapterWeightsFile || name == kAdapterConfigFile;
+  return is_model_weights_file(name) || name == "config.json";
+}
+
+bool holds_weights(const Path& folder) {
+  return exists(folder, kAdapterWeightsFile) || exists(folder, "model.safetensors") ||
+         exists(folder, kShardIndexFile);
+}
+
+bool holds_unfinished_run(const Path& folder) {
+  if (!exists(folder, kSummaryFile)) return false;
+  const std::string text = read_file(folder / kSummaryFile);
+  const Json summary = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  // On storage that cannot rename, a kill may cut it off.
+  if (summary.is_discarded()) return text.empty() || text.starts_with("{\n  \"status\": ");
+  return summary.contains("planned_memory_bytes") && summary.value("status", Json()) != "completed";
+}
+
+bool has_had_checkpoint(const Path& folder) {
+  return exists(folder, kSummaryFile) &&
+         Json::parse(read_file(folder / kSummaryFile), nullptr, /*allow_exceptions=*/false)
+             .contains("last_checkpoint");
+}
+
+void check_no_users_files(const Path& folder, Output output, bool logs) {
+  std::set<std::string> names{kChecksumFile, kWaitingFolder};
+  if (logs) names.insert({kSummaryFile, kMetricsFile, kReportFile, kStartFolder});
+  std::error_code absent;
+  for (const Path& path : std::filesystem::directory_iterator(folder, absent)) {
+    if (is_result_file(path.filename(), output)) names.insert(path.filename());
+  }
+  std::erase_if(names, [&](const std::string& name) { return !is_users_file(folder / name); });
+  if (names.empty()) return;
+  reject(
+      "output_dir: {} holds {}, which ringtune did not write, or which changed since. It would have to "
+      "replace that, and "
+      "no option allows it. Choose another folder, or move that away.",
+      folder.string(), fmt::join(names, ", "));
+}
+
+void check_no_result(const FrozenOptions& options) {
+  if (options.output().overwrite_output_dir) return;
+  const Path folder = options.output().output_dir;
+  std::vector<std::string> names{kAdapterWeightsFile, kAdapterConfigFile,  "adapter_model.bin",
+                                 "config.json",       "model.safetensors", "model.safetensors.index.json"};
+  // A run that failed or was killed before it saved anything has left nothing to lose.
+  if (!holds_unfinished_run(folder)) {
+    names.emplace_back(kSummaryFile);
+    std::error_code absent;
+    if (std::filesystem::file_size(folder / kMetricsFile, absent) > 0 && !absent)
+      names.emplace_back(kMetricsFile);
+  }
+  names.emplace_back(kGenerationConfigFile);
+  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+  for (const std::string& name : names) {
+    if (!exists(folder, name)) continue;
+    reject(
+        "output_dir: {} already holds a result ({}). Choose another folder, or pass --overwrite_output_dir.",
+        folder.string(), name);
+  }
+}
+
+void check_output_folder(const FrozenOptions& options, Output output) {
+  const Path folder = options.output().output_dir;
+  check_writable("output_dir", folder);
+  if (const Path events = options.output().events_folder(); !events.empty())
+    check_writable("logging_dir", events);
+  reject_if_locked(folder);
+
+  if (output == Output::kAdapter && exists(folder, "config.json")) {
+    reject(
+        "output_dir: {} holds a model (config.json), and an adapter beside it would change how it loads. "
+        "Choose another folder.",
+        folder.string());
+  }
+  if (output == Output::kModel && exists(folder, kAdapterConfigFile)) {
+    reject(
+        "output_dir: {} holds an adapter, which would change how a model beside it loads. Choose another "
+        "folder.",
+        folder.string());
+  }
+  if (std::error_code absent; std::filesystem::equivalent(folder, options.model().model_name_or_path, absent))
+    reject("output_dir: {} is the base model's own folder. Choose another one.", folder.string());
+}
+
+void check_room(const FrozenOptions& options, int64_t bytes) {
+  const int64_t free = free_bytes_in(options.output().output_dir).value_or(INT64_MAX);
+  if (free >= bytes + kForOtherFiles) return;
+  reject("output_dir: the result needs {}, and {} has {} free. Make room, or choose another place.",
+         format_bytes(bytes + kForOtherFiles), options.output().output_dir, format_bytes(free));
+}
+
+void check_room_to_train(const FrozenOptions& options, int64_t weight_bytes, int64_t optimizer_bytes,
+                         int64_t checkpoints) {
+  // A better result is written beside the last one, and a checkpoint holds the best beside its own.
+  const int64_t result = weight_bytes * (options.evaluation().load_best_model_at_end ? 2 : 1);
+  check_room(options, result);
+  const std::optional<int64_t> free = free_bytes_in(options.output().output_dir);
+  if (!free || checkpoints == 0) return;
+  const int64_t each = result + optimizer_bytes;
+  const int64_t fitting = (*free - result - kForOtherFiles) / each;
+  if (fitting == 0) {
+    reject(
+        "output_dir: the result needs {} and a checkpoint {}, and {} has {} free. Make room, choose another "
+        "place, or set save_strategy to no.",
+        format_bytes(result + kForOtherFiles), format_bytes(each), options.output().output_dir,
+        format_bytes(*free));
+  }
+  // The oldest goes only when the next is whole.
+  const int64_t limit = options.checkpoint().save_total_limit.value_or(0);
+  const int64_t at_once = limit > 0 ? std::min(checkpoints, limit + 1) : checkpoints;
+  if (fitting >= at_once) return;
+  log::warn(
+      fmt::format("{} has room for {} of {} each, and the run would hold {} at once. Make room, or lower "
+                  "save_total_limit.",
+                  options.output().output_dir, count_of(fitting, "checkpoint"), format_bytes(each), at_once));
+}
+
+}  // namespace ringtune

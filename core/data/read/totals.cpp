@@ -1,0 +1,77 @@
+#include "core/data/read/totals.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "core/data/read/csv_fields.h"
+#include "core/support/numbers.h"
+#include "core/support/words.h"
+
+namespace ringtune {
+namespace {
+
+constexpr auto kWords =
+    std::to_array<std::string_view>({"total", "totals", "grand total", "subtotal", "sum", "count"});
+
+bool is_word_for_totals(std::string_view field) {
+  if (field.ends_with(':')) field.remove_suffix(1);
+  return field.size() < 16 && std::ranges::count(kWords, ascii_lower(field)) > 0;
+}
+
+std::optional<double> number_in(std::string_view field) {
+  if (field.size() > 32 || field.find_first_not_of("0123456789-.,") != std::string_view::npos)
+    return std::nullopt;
+  std::string digits(field);
+  std::erase(digits, ',');
+  return parse_exactly<double>(digits);
+}
+
+}  // namespace
+
+void TotalsFinder::add(std::span<const std::string> fields, int64_t line) {
+  columns_.resize(fields.size());
+  Candidate candidate{.line = line, .word_column = fields.size()};
+  int64_t texts = 0;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const std::string_view field = trimmed(fields[i]);
+    if (const std::optional<double> number = number_in(field)) {
+      candidate.number_columns.push_back(i);
+      candidate.adds_up |=
+          *number > 2 && (*number == static_cast<double>(rows_) || *number == columns_[i].sum);
+    } else if (!field.empty() && ++texts == 1 && candidate.number_columns.empty() &&
+               is_word_for_totals(field)) {
+      candidate.word_column = i;
+    }
+  }
+  if (texts == 1 && candidate.word_column < fields.size() && !candidate.number_columns.empty()) {
+    candidates_.push_back(std::move(candidate));
+    return;
+  }
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const std::string_view field = trimmed(fields[i]);
+    const std::optional<double> number = number_in(field);
+    columns_[i].numbers += number ? 1 : 0;
+    columns_[i].texts += number || field.empty() ? 0 : 1;
+    columns_[i].sum += number.value_or(0);
+  }
+  last_line_ = line;
+  ++rows_;
+}
+
+std::vector<int64_t> TotalsFinder::lines() const {
+  std::vector<int64_t> lines;
+  for (const auto& [line, word_column, number_columns, adds_up] : candidates_) {
+    const bool is_out_of_place =
+        columns_[word_column].texts == 0 ||
+        std::ranges::any_of(number_columns, [&](size_t i) { return columns_[i].numbers == 0; });
+    // Within a table of two columns, "Total" and a number may well be a text and its answer.
+    const bool is_last = line > last_line_;
+    if (rows_ > 0 &&
+        (is_last ? is_out_of_place || adds_up : is_out_of_place && (adds_up || columns_.size() > 2)))
+      lines.push_back(line);
+  }
+  return lines;
+}
+
+}  // namespace ringtune

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <span>
+
+#include "core/layers/activation_checkpointing.h"
+#include "core/layers/layers.h"
+#include "core/layers/model_kind.h"
+
+namespace ringtune {
+
+// From the hidden state that stands for each row to its outputs, such as a score for each class.
+using SequenceHead = std::function<Tensor(const Pass&, const Tensor&)>;
+
+// A model family. Constructing one only declares its layers, so all but hidden_states work without weights.
+class Model {
+ public:
+  struct Traits {
+    std::string family;  // how transformers' class names begin
+    ModelKind kind = ModelKind::kDecoder;
+    int64_t vocabulary;
+    int64_t max_positions;
+    double weight_deviation;     // in a fresh model
+    int32_t decoder_start = 0;   // the token that an encoder-decoder's decoder reads first
+    std::string head_matrix;     // the name of the sequence head's weight that has a row for each output
+    int64_t default_labels = 2;  // when config.json names none
+
+    bool is_encoder_decoder() const { return kind == ModelKind::kEncoderDecoder; }
+    std::string head_module() const { return head_matrix.substr(0, head_matrix.find('.')); }
+  };
+
+  explicit Model(Traits traits) : traits_(std::move(traits)) {}
+  virtual ~Model() = default;
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  const Traits& traits() const { return traits_; }
+  Layers& layers() { return layers_; }
+  // The costs depend on which weights are trained, so attach the adapter first.
+  virtual std::vector<BlockCost> block_costs() const = 0;
+
+  // A task adds one of the two heads, once, and then uses it.
+  void add_lm_head() { lm_head_ = &declare_lm_head(); }
+  void add_sequence_head(int64_t outputs) { sequence_head_ = declare_sequence_head(outputs); }
+  const LmHead& lm_head() const { return *lm_head_; }
+  const SequenceHead& sequence_head() const { return sequence_head_; }
+
+  // A decoder takes one stream of sequences, and an encoder-decoder two. Returns a state for each token of
+  // the last stream.
+  virtual Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
+                               const ActivationCheckpointing& checkpointing) const = 0;
+
+ protected:
+  virtual const LmHead& declare_lm_head() = 0;
+  virtual SequenceHead declare_sequence_head(int64_t outputs) = 0;
+
+ private:
+  Traits traits_;
+  Layers layers_;
+  const LmHead* lm_head_ = nullptr;
+  SequenceHead sequence_head_;
+};
+
+template <class Blocks>
+std::vector<BlockCost> costs_of(const Blocks& blocks) {
+  std::vector<BlockCost> costs(blocks.size());
+  std::ranges::transform(blocks, costs.begin(), [](const auto& block) { return block.cost(); });
+  return costs;
+}
+
+}  // namespace ringtune

@@ -1,0 +1,76 @@
+#include "core/report/monitor.h"
+
+#include <fstream>
+
+#include "core/checkpoint/output_folder.h"
+#include "core/report/prometheus.h"
+#include "core/report/report_page.h"
+#include "core/support/log.h"
+#include "core/support/ordered_json.h"
+
+namespace ringtune {
+
+Monitor::Monitor(const OutputOptions& options)
+    : page_(Path(options.output_dir) / kReportFile), events_folder_(options.events_folder()) {
+  view_.outline.title = options.output_dir;
+  if (!options.status_port) return;
+  const StatusServer& server = server_.emplace(options.status_host, static_cast<int>(*options.status_port),
+                                               [this](std::string_view path) { return document_at(path); });
+  log::note(fmt::format("Status: {0} and {0}metrics", server.url()));
+}
+
+void Monitor::begin(RunOutline outline, const Path& metrics, int64_t step) {
+  RunView view{.outline = std::move(outline)};
+  std::ifstream lines(metrics);
+  for (std::string text; std::getline(lines, text);) {
+    const OrderedJson line = parse_in_order(text);
+    if (line.contains("step") && line["step"].is_number_integer()) view.add_metrics(line);
+  }
+  if (!events_folder_.empty()) events_.emplace(events_folder_, step == 0 ? 0 : step + 1);
+  const std::scoped_lock lock(mutex_);
+  view_ = std::move(view);
+}
+
+void Monitor::add_metrics(const OrderedJson& line) {
+  if (events_) events_->add_metrics(line);
+  const std::scoped_lock lock(mutex_);
+  view_.add_metrics(line);
+}
+
+void Monitor::show(OrderedJson summary) {
+  constexpr std::chrono::seconds kBetweenPages(5);
+  {
+    const std::scoped_lock lock(mutex_);
+    view_.summary = std::move(summary);
+    if (view_.summary.at("status") == "running" && Clock::now() < next_page_) return;
+    next_page_ = Clock::now() + kBetweenPages;
+  }
+  write_page();
+}
+
+void Monitor::flush() {
+  if (events_) events_->flush();
+}
+
+RunView Monitor::snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  return view_;
+}
+
+std::optional<StatusServer::Document> Monitor::document_at(std::string_view path) const {
+  if (path == "/metrics")
+    return {{"text/plain; version=0.0.4; charset=utf-8", prometheus_metrics(snapshot())}};
+  if (path == "/" || path == "/report.html") return {{"text/html; charset=utf-8", report_page(snapshot())}};
+  return std::nullopt;
+}
+
+void Monitor::write_page() {
+  try {
+    write_file(page_, report_page(snapshot()));
+  } catch (const Error& error) {
+    if (!has_warned_.exchange(true))
+      log::warn(fmt::format("{}. The run goes on without its report.", error.what()));
+  }
+}
+
+}  // namespace ringtune

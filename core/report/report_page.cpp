@@ -1,0 +1,227 @@
+#include "core/report/report_page.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/report/chart.h"
+#include "core/support/log.h"
+#include "core/support/units.h"
+
+namespace ringtune {
+namespace {
+
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
+<style>
+:root { color-scheme: light dark; --ink: #1c2330; --faint: #5d6878; --rule: #dde2ea; --paper: #fff; --mark: #2463c9 }
+@media (prefers-color-scheme: dark) {
+  :root { --ink: #e4e8ef; --faint: #9aa5b5; --rule: #333c4a; --paper: #14181f; --mark: #72a7ff } }
+body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 1000px;
+  margin: 0 auto; padding: 8px 20px 40px; overflow-wrap: anywhere }
+h1 { font-size: 24px; margin-bottom: 4px } h2 { font-size: 18px; margin: 28px 0 8px }
+small, th, dt { color: var(--faint); font-weight: normal }
+.tiles { display: flex; flex-wrap: wrap; gap: 8px 40px } dd { margin: 0; font-size: 21px }
+.columns { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 12px 40px }
+figure { margin: 0 } svg { width: 100% } svg text { fill: var(--faint); font-size: 13px }
+.grid { stroke: var(--rule) } polyline { fill: none; stroke: var(--mark); stroke-width: 1.8; stroke-linejoin: round }
+polygon { fill: var(--mark); stroke: var(--mark); stroke-linejoin: round; opacity: .3 } circle, rect { fill: var(--mark) }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { text-align: left; vertical-align: top; padding: 3px 12px 3px 0; border-bottom: 1px solid var(--rule) }
+th, td:first-child { min-width: 5em } progress { width: 100%; accent-color: var(--mark) }
+.error { border-left: 4px solid #d33; padding-left: 12px; white-space: pre-wrap }
+</style>
+)";
+
+// Markup. What is not of this type is escaped on its way into the page.
+struct Html {
+  std::string markup;
+};
+
+std::string markup_of(const Html& html) { return html.markup; }
+
+std::string markup_of(const auto& value) {
+  std::string markup;
+  for (const char letter : log::printable(fmt::format("{}", value))) {
+    const bool is_special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    markup += is_special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return markup;
+}
+
+Html html(std::string_view pattern, const auto&... values) {
+  return {fmt::format(fmt::runtime(pattern), markup_of(values)...)};
+}
+
+void operator+=(Html& page, const Html& more) { page.markup += more.markup; }
+
+Html cells(std::string_view tag, const auto&... values) {
+  Html row;
+  ((row += html("<{0}>{1}</{0}>", tag, values)), ...);
+  return html("<tr>{}</tr>", row);
+}
+
+Html section(std::string_view title, const Html& content) {
+  return content.markup.empty() ? Html() : html("<section><h2>{}</h2>{}</section>\n", title, content);
+}
+
+std::string text_of(const OrderedJson& value) {
+  return value.is_string() ? value.get<std::string>() : json_text(value);
+}
+
+Html overview(const OrderedJson& summary) {
+  const auto steps = summary.at("steps").get<int64_t>();
+  const auto total = summary.at("total_steps").get<int64_t>();
+  const auto seconds = summary.at("train_seconds").get<double>();
+  Html tiles;
+  const auto add = [&](std::string_view title, const std::string& value) {
+    tiles += html("<div><dt>{}</dt><dd>{}</dd></div>", title, value);
+  };
+  add("Step", fmt::format("{} of {}", steps, total));
+  add("Tokens/s", fmt::format("{:.0f}", summary.at("tokens_per_second").get<double>()));
+  add("Trained for", format_duration(seconds));
+  if (summary.at("status") == "running" && steps > 0)
+    add("Left", format_duration(seconds / static_cast<double>(steps) * static_cast<double>(total - steps)));
+  add("Peak memory", format_bytes(summary.at("peak_memory_bytes").get<int64_t>()));
+  if (summary.at("skipped_steps") != 0) add("Skipped steps", text_of(summary.at("skipped_steps")));
+  const OrderedJson evaluation = summary.value("last_evaluation", OrderedJson::object());
+  for (const auto& [key, title] : {std::pair("eval_accuracy", "Accuracy"),
+                                   {"eval_baseline_accuracy", "Always answering the largest class"}}) {
+    if (evaluation.contains(key)) add(title, fmt::format("{:.3f}", evaluation.at(key).get<double>()));
+  }
+  if (summary.contains("best_evaluation"))
+    add("Best evaluation", "step " + text_of(summary.at("best_evaluation").at("step")));
+  return html(R"(<progress value="{}" max="{}"></progress><dl class="tiles">{}</dl>)", steps, total, tiles);
+}
+
+struct Plotted {
+  const char* name;
+  const char* title;
+  bool starts_at_zero = false;
+};
+
+constexpr std::array kTraining{Plotted{"loss", "Loss"}, Plotted{"learning_rate", "Learning rate", true},
+                               Plotted{"grad_norm", "Gradient norm", true},
+                               Plotted{"tokens_per_second", "Tokens/s", true},
+                               Plotted{"loss_scale", "Loss scale", true}};
+constexpr std::array kEvaluation{
+    Plotted{"eval_loss", "Evaluation loss"}, Plotted{"eval_perplexity", "Perplexity"},
+    Plotted{"eval_accuracy", "Accuracy"},    Plotted{"eval_macro_f1", "Macro F1"},
+    Plotted{"eval_rouge1", "ROUGE-1"},       Plotted{"eval_rouge2", "ROUGE-2"},
+    Plotted{"eval_rougeL", "ROUGE-L"}};
+
+Html charts(const RunView& view, std::span<const Plotted> wanted) {
+  Html figures;
+  for (const auto& [name, title, starts_at_zero] : wanted) {
+    const auto found = view.curves.find(name);
+    if (found == view.curves.end()) continue;
+    const Curve& curve = found->second;
+    std::string remarks = curve.points().empty() ? "no value" : fmt::format("last {:.5g}", curve.last());
+    if (curve.values_per_point() > 1) remarks += fmt::format("; means of {}", curve.values_per_point());
+    if (curve.not_finite() > 0) remarks += fmt::format("; {} not finite", curve.not_finite());
+    figures +=
+        html(R"(<figure id="{}"><figcaption>{} <small>{}</small></figcaption>{}</figure>)", name, title,
+             remarks, Html{line_chart(curve, view.summary.at("steps").get<int64_t>(), starts_at_zero)});
+  }
+  return figures.markup.empty() ? figures : html(R"(<div class="columns">{}</div>)", figures);
+}
+
+Html confusions(const OrderedJson& summary) {
+  const OrderedJson found =
+      summary.value(OrderedJson::json_pointer("/last_evaluation/eval_confusions"), OrderedJson());
+  if (found.is_null()) return {};
+  if (found.empty()) return html("<p>The last evaluation made no mistake.</p>");
+  Html rows = cells("th", "Label", "Predicted as", "Rows");
+  for (const OrderedJson& pair : found)
+    rows += cells("td", text_of(pair.at("label")), text_of(pair.at("predicted")), text_of(pair.at("rows")));
+  return html(R"(<table id="confusions">{}</table><small>In the last evaluation.</small>)", rows);
+}
+
+Html warnings(const OrderedJson& summary) {
+  Html items;
+  for (const OrderedJson& warning : summary.value("warnings", OrderedJson::array()))
+    items += html("<p>{}</p>", text_of(warning));
+  return items.markup.empty() ? items : html(R"(<div id="warnings">{}</div>)", items);
+}
+
+Html classes(const RunView& view) {
+  constexpr size_t kShown = 200;
+  const auto& all = view.outline.class_rows;
+  if (all.empty()) return {};
+  const OrderedJson evaluation = view.summary.value("last_evaluation", OrderedJson::object());
+  const auto evaluated = [&](const char* key, const std::string& name) -> std::string {
+    if (!evaluation.contains(key)) return "";
+    const OrderedJson value = evaluation.at(key).value(name, OrderedJson());
+    if (value.is_number_float()) return fmt::format("{:.3f}", value.get<double>());
+    return value.is_null() ? "" : text_of(value);
+  };
+  Html rows = cells("th", "Class", "Training rows", "Evaluation rows", "F1");
+  for (const auto& [name, count] : std::span(all).first(std::min(all.size(), kShown)))
+    rows += cells("td", name, count, evaluated("eval_class_rows", name), evaluated("eval_class_f1", name));
+  return html(R"(<table id="classes">{}</table>{})", rows,
+              all.size() > kShown ? html("<small>summary.json has all {}.</small>", all.size()) : Html());
+}
+
+Html ranks(const OrderedJson& summary) {
+  Html rows = cells("th", "Rank", "Host", "Device", "Computing", "Waiting");
+  for (int index = 0; const OrderedJson& rank : summary.at("ranks")) {
+    const auto seconds = [&](const char* key) { return fmt::format("{:.1f} s", rank.at(key).get<double>()); };
+    rows += cells("td", index++, text_of(rank.at("host")), text_of(rank.at("device")),
+                  seconds("compute_seconds"), seconds("waiting_seconds"));
+  }
+  return html(R"(<table id="ranks">{}</table><small>A rank waits for the slowest of each step.</small>)",
+              rows);
+}
+
+Html memory(const RunOutline& outline) {
+  Html rows;
+  for (const auto& [use, bytes] : outline.memory) rows += cells("td", use, format_bytes(bytes));
+  return html(R"(<table id="memory">{}</table><small>As planned for rank 0.</small>)", rows);
+}
+
+Html row_lengths(const RunOutline& outline) {
+  if (outline.rows_by_length.empty()) return {};
+  int64_t rows = 0;
+  for (const auto& [length, count] : outline.rows_by_length) rows += count;
+  const auto& [longest, longest_rows] = *outline.rows_by_length.rbegin();
+  const std::string remark = longest == outline.max_length
+                                 ? fmt::format("{} at the limit of {}", longest_rows, longest)
+                                 : fmt::format("the longest has {}", longest);
+  return html(
+      R"(<figure id="lengths"><figcaption>Input tokens of {} <small>{}</small></figcaption>{}</figure>)",
+      count_of(rows, "training row"), remark, Html{histogram(outline.rows_by_length)});
+}
+
+Html body(const RunView& view) {
+  Html header;
+  for (const auto& [title, text] : view.outline.header)
+    header += html("<tr><th>{}</th><td>{}</td></tr>", title, text);
+  return html(R"({}{}{}{}<div class="columns">{}{}{}{}{}</div>{})", overview(view.summary),
+              section("Warnings", warnings(view.summary)),
+              section("Training, by step", charts(view, kTraining)),
+              section("Evaluation, by step", charts(view, kEvaluation)), section("Classes", classes(view)),
+              section("Most confused labels", confusions(view.summary)),
+              section("Rows", row_lengths(view.outline)), section("Memory", memory(view.outline)),
+              section("Ranks", ranks(view.summary)), section("The run", html("<table>{}</table>", header)));
+}
+
+}  // namespace
+
+std::string report_page(const RunView& view) {
+  const std::string status = text_of(view.summary.at("status"));
+  Html page{std::string(kHead)};
+  if (status == "starting" || status == "running")
+    page += html(R"(<meta http-equiv="refresh" content="10">)");
+  page += html(
+      R"(<title>{0}: {1}</title></head><body><h1>{0}</h1><p><b id="status">{1}</b> <small>as of {2} UTC</small></p>)",
+      view.outline.title, status, fmt::format("{:%F %T}", fmt::gmtime(std::time(nullptr))));
+  if (view.summary.contains("error"))
+    page += html(R"(<p class="error">{}</p>)", text_of(view.summary.at("error")));
+  if (view.has_begun()) page += body(view);
+  return page.markup + "</body></html>\n";
+}
+
+}  // namespace ringtune

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ringtune {
+
+// A row as the model and its loss see it.
+struct Example {
+  struct Target {
+    int64_t position;  // in the last sequence
+    int64_t label;     // a token or a class
+  };
+
+  int64_t row = 0;
+  std::vector<std::vector<int32_t>> sequences;  // one for each of the model's streams
+  std::vector<Target> targets;
+  std::vector<float> values;   // one for each target, when the targets are numbers
+  int64_t first_position = 0;  // of the last sequence, which while generating continues a cached one
+
+  int64_t tokens() const {
+    int64_t count = 0;
+    for (const auto& sequence : sequences) count += std::ssize(sequence);
+    return count;
+  }
+};
+
+// What an encoder-decoder's decoder reads in order to produce `ids`.
+inline std::vector<int32_t> shifted_right(std::span<const int32_t> ids, int32_t start) {
+  std::vector<int32_t> shifted{start};
+  shifted.insert(shifted.end(), ids.begin(), ids.end() - 1);
+  return shifted;
+}
+
+}  // namespace ringtune

@@ -1,0 +1,104 @@
+#include <cmath>
+
+#include "core/tasks/cross_entropy_loss.h"
+#include "core/tasks/task.h"
+
+namespace ringtune {
+namespace {
+
+// Each trained token is predicted from the state before it: in a text, or in a target that follows a source.
+class NextToken final : public Task {
+ public:
+  explicit NextToken(const TaskSetup& setup) : model_(setup.model) {}
+
+  void add_head(Model& model, AdapterConfig* /*adapter*/, SavedAdapter* /*saved*/) const override {
+    model.add_lm_head();
+  }
+
+  Example example_of(const Row& row) const override {
+    Example example{.row = row.index};
+    example.sequences.emplace_back(row.sequences.front().ids.begin(), row.sequences.front().ids.end());
+    const Sequence& text = row.sequences.back();
+    if (model_.is_encoder_decoder())
+      example.sequences.push_back(shifted_right(text.ids, model_.decoder_start));
+    // A decoder's first token has no state before it.
+    const int64_t first = model_.is_encoder_decoder() ? 0 : 1;
+    for (int64_t position = first; position < std::ssize(text.ids); ++position) {
+      if (text.trained[position] != 0) example.targets.push_back({position - first, text.ids[position]});
+    }
+    return example;
+  }
+
+  RowSize size_of(const Row& row) const override {
+    const int64_t first = std::ssize(row.sequences.front().ids);
+    if (!model_.is_encoder_decoder()) return {first, 0, first};
+    // A row to predict has only its decoder's start token.
+    const int64_t second = row.sequences.size() > 1 ? std::ssize(row.sequences.back().ids) : 1;
+    return {first, second, second};
+  }
+
+  int64_t scores_per_target() const override { return model_.vocabulary; }
+
+  Tensor losses(Device& device, const Tensor& scores, const Targets& targets,
+                const Tensor& gradient_scale) const override {
+    return cross_entropy(device, scores, targets, gradient_scale);
+  }
+
+  // Logits exist for a chunk of targets at a time, and none are kept.
+  void backpropagate(const Model& model, const Compute& compute, const Tensor& hidden,
+                     const PackedBatch& batch, const LossAccumulator& loss) const override {
+    const Tensor grad_hidden = compute.empty(hidden.sizes()).zero_();
+    for (int64_t first = 0; first < batch.targets.count(); first += loss.chunk_rows) {
+      const Targets targets = batch.targets.chunk(first, loss.chunk_rows);
+      const Tensor states = untracked(hidden).index_select(0, targets.positions);
+      const Tensor logits = scores(model, compute, states);
+      loss.sum.add_(losses(compute.device, logits, targets, loss.gradient_scale).sum());
+      const Tensor grad_states = compute.empty(states.sizes());
+      model.lm_head().backward(compute, states, logits, grad_states);
+      grad_hidden.index_copy_(0, targets.positions, grad_states);
+    }
+    run_backward(hidden, grad_hidden);
+  }
+
+  Tensor scores(const Model& model, const Compute& compute, const Tensor& states) const override {
+    return model.lm_head().logits(compute, states);
+  }
+
+  std::vector<Metric> metric_names() const override { return {{"perplexity", /*greater_is_better=*/false}}; }
+
+  void add_metrics(const EvalSums& sums, nlohmann::ordered_json& metrics) const override {
+    metrics["eval_perplexity"] = std::exp(sums.totals.mean_loss());
+  }
+
+ private:
+  Model::Traits model_;
+};
+
+// peft does not read the adapter's generation settings, and the base model's may not stop where the adapter
+// does.
+constexpr std::string_view kImports = "from transformers import GenerationConfig\n";
+constexpr std::string_view kBaseArguments =
+    "    generation_config=GenerationConfig.from_pretrained(folder),\n";
+
+}  // namespace
+
+extern const TaskType kCausalLm{
+    .name = "causal_lm",
+    .purpose = "text generation",
+    .rows = {RowFormat::kText},
+    .only_for = ModelKind::kDecoder,
+    .generates_text = true,
+    .hub = {"CAUSAL_LM", "ForCausalLM", "CausalLM", "text-generation", kImports, "", kBaseArguments},
+    .create = create_task<NextToken>};
+
+extern const TaskType kSeq2Seq{.name = "seq2seq",
+                               .purpose = "turning one text into another",
+                               .rows = {RowFormat::kSourceAndTarget},
+                               .only_for = ModelKind::kEncoderDecoder,
+                               .generates_text = true,
+                               .is_scored_by_rouge = true,
+                               .hub = {"SEQ_2_SEQ_LM", "ForConditionalGeneration", "Seq2SeqLM",
+                                       "summarization", kImports, "", kBaseArguments},
+                               .create = create_task<NextToken>};
+
+}  // namespace ringtune

@@ -1,0 +1,95 @@
+#include "core/tasks/packed_batch.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ringtune {
+namespace {
+
+// Collects arrays, and fills each one's tensor with a view of a single upload.
+class UploadBuffer {
+ public:
+  template <class T>
+  void add(const std::vector<T>& values, Tensor& destination) {
+    if (values.empty()) return;
+    const size_t start = bytes_.size();
+    const size_t size = values.size() * sizeof(T);
+    bytes_.resize(start + (size + kAlignment - 1) / kAlignment * kAlignment);
+    std::memcpy(bytes_.data() + start, values.data(), size);
+    items_.push_back({&destination, static_cast<int64_t>(start), static_cast<int64_t>(size),
+                      c10::CppTypeToScalarType<T>::value});
+  }
+
+  void send(Device& device) const {
+    const Tensor host = device.pinned({std::ssize(bytes_)}, at::kByte);
+    std::memcpy(host.data_ptr(), bytes_.data(), bytes_.size());
+    const Tensor arrived = device.upload(host);
+    for (const Item& item : items_)
+      *item.destination = arrived.narrow(0, item.start, item.size).view(item.type);
+  }
+
+ private:
+  static constexpr size_t kAlignment = 16;
+  struct Item {
+    Tensor* destination;
+    int64_t start;
+    int64_t size;
+    at::ScalarType type;
+  };
+  std::vector<std::byte> bytes_;
+  std::vector<Item> items_;
+};
+
+void pack_stream(std::span<const Example* const> examples, size_t stream, std::optional<uint64_t> step_key,
+                 PackedSequences& packed, UploadBuffer& buffer) {
+  std::vector<int64_t> ids;
+  std::vector<int64_t> positions;
+  std::vector<int64_t> keys;
+  packed.offsets.host.push_back(0);
+  for (const Example* example : examples) {
+    const std::vector<int32_t>& sequence = example->sequences[stream];
+    const uint64_t row_key = derive_key(step_key.value_or(0), example->row);
+    const int64_t first_position = stream + 1 == example->sequences.size() ? example->first_position : 0;
+    for (int64_t position = 0; position < std::ssize(sequence); ++position) {
+      ids.push_back(sequence[position]);
+      positions.push_back(first_position + position);
+      if (step_key) keys.push_back(static_cast<int64_t>(derive_key(row_key, position)));
+    }
+    packed.offsets.host.push_back(static_cast<int32_t>(ids.size()));
+    packed.offsets.longest = std::max<int64_t>(packed.offsets.longest, std::ssize(sequence));
+  }
+  if (step_key) packed.dropout_seed = derive_key(*step_key, examples.front()->row);
+  buffer.add(ids, packed.ids);
+  buffer.add(positions, packed.positions);
+  buffer.add(keys, packed.dropout_keys);
+  buffer.add(packed.offsets.host, packed.offsets.device);
+}
+
+}  // namespace
+
+PackedBatch pack(Device& device, std::span<const Example* const> examples, std::optional<uint64_t> step_key) {
+  PackedBatch batch;
+  UploadBuffer buffer;
+  batch.streams.resize(examples.front()->sequences.size());
+  for (size_t stream = 0; stream < batch.streams.size(); ++stream) {
+    pack_stream(examples, stream, step_key, batch.streams[stream], buffer);
+  }
+
+  std::vector<int64_t> positions;
+  std::vector<int64_t> labels;
+  std::vector<float> values;
+  for (size_t i = 0; i < examples.size(); ++i) {
+    for (const Example::Target& target : examples[i]->targets) {
+      positions.push_back(batch.streams.back().offsets.host[i] + target.position);
+      labels.push_back(target.label);
+    }
+    values.insert(values.end(), examples[i]->values.begin(), examples[i]->values.end());
+  }
+  buffer.add(positions, batch.targets.positions);
+  buffer.add(labels, batch.targets.labels);
+  buffer.add(values, batch.targets.values);
+  buffer.send(device);
+  return batch;
+}
+
+}  // namespace ringtune

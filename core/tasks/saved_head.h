@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/layers/model.h"
+
+namespace ringtune {
+
+class JsonFields;
+class SavedAdapter;
+
+// Whose weights a sequence head starts from.
+enum class HeadSource { kBase, kAdapter, kNew };
+
+// The sequence head that an adapter or a base model brings.
+struct SavedHead {
+  HeadSource source;
+  std::vector<std::string> names;  // of its outputs; LABEL_0 and so on if config.json does not name them
+  std::string problem_type;        // as a base model's config.json has it; may be empty
+
+  // "the adapter's own"
+  std::string owner() const {
+    return source == HeadSource::kAdapter ? "the adapter's own" : "the model's own";
+  }
+};
+
+// Whether config.json describes a model with a sequence head.
+bool has_sequence_head(const JsonFields& config);
+
+// The adapter's, or else the base model's.
+std::optional<SavedHead> find_saved_head(const JsonFields& config, const Model::Traits& traits,
+                                         const SavedAdapter* adapter);
+
+// `prefix` and a number, for each of `count` outputs.
+std::vector<std::string> numbered(std::string_view prefix, int64_t count);
+
+}  // namespace ringtune

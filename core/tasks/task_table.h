@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/tasks/task_type.h"
+
+namespace ringtune {
+
+std::span<const TaskType* const> task_types();
+
+// By its name or by peft's, in any letter case. Null when there is none.
+const TaskType* find_task(std::string_view name);
+
+// The usual task for rows of this format.
+const TaskType& task_for_rows(RowFormat format);
+
+// The task in which a model of this kind generates text.
+const TaskType& generating_task(ModelKind kind);
+
+// The task of saved weights. `like` has their architecture, and `head_outputs` is 0 if they have no head.
+const TaskType& task_of_head(const TaskType& like, int64_t head_outputs);
+
+// "a, b or c". With a kind, only the tasks that suit it.
+std::string task_names(std::optional<ModelKind> kind = std::nullopt);
+
+// The same list, of peft's names for them.
+std::string peft_task_types();
+
+}  // namespace ringtune

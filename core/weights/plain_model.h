@@ -1,0 +1,24 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <functional>
+
+#include "core/layers/layers.h"
+#include "core/support/folder_writer.h"
+
+namespace ringtune {
+
+// A model folder that transformers loads by itself, apart from its tokenizer.
+struct PlainModel {
+  nlohmann::json config;  // the base model's, with the task's head described in it
+  DType dtype;
+  int64_t max_shard_bytes;
+};
+
+// Asks for one weight at a time, on the host. config.json comes last, so the folder is a model only when it
+// is whole.
+void save_plain_model(FolderWriter& writer, const PlainModel& model, const Layers& layers,
+                      const std::function<Tensor(const Weight&)>& value_of);
+
+}  // namespace ringtune

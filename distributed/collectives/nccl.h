@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "core/ranks/communicator.h"
+#include "kernels/ops/ops.h"
+
+namespace ringtune {
+
+// Collective. The ranks of `world`, summing GPU memory on `stream`; text still travels over `world`. The
+// calling thread must be bound to its GPU.
+// With `ranks_share_gpu`, as in tests, all ranks may use one GPU.
+std::unique_ptr<Communicator> connect_nccl(Communicator& world, cuda::Stream stream, bool ranks_share_gpu);
+
+// Of the library that was loaded; "none" in a build without GPU code.
+std::string nccl_version();
+
+}  // namespace ringtune

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/options/device_options.h"
+#include "core/options/slurm_options.h"
+
+namespace ringtune {
+
+// What a job asks of Slurm.
+struct SlurmRequest {
+  // Rejects options that contradict each other, or that would break the script.
+  SlurmRequest(const SlurmOptions& options, const DeviceOptions& devices);
+
+  // For ranks that each keep this much in the host's memory, unless the user has asked for memory.
+  void ask_for_memory(int64_t tensor_bytes);
+
+  // Whether the flags hold this one, named without its dashes.
+  bool has(std::string_view flag) const;
+
+  int ranks = 0;
+  bool on_gpus;
+  std::vector<std::string> flags;  // sbatch's, each --name or --name=value, and each on one line
+
+ private:
+  int64_t ranks_per_node_ = 0;
+  bool is_memory_settled_ = false;
+};
+
+}  // namespace ringtune

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/ops/dtype.h"
+
+namespace ringtune {
+
+// Each row's loss, and in place of its logits their gradient: (softmax - one-hot) * gradient_scale.
+struct CrossEntropy {
+  static constexpr const char* kName = "cross_entropy";
+  DType dtype;
+  void* logits;                 // [rows, classes]
+  const int64_t* labels;        // [rows], each in [0, classes)
+  const float* gradient_scale;  // one value, in device memory because it changes each step
+  float* losses;                // [rows]
+  int64_t rows;
+  int64_t classes;
+};
+
+}  // namespace ringtune

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/options/frozen_options.h"
+#include "core/ranks/communicator.h"
+#include "launcher/job/worker.h"
+
+namespace ringtune {
+
+struct Invocation {
+  Communicator& world;
+  FrozenOptions options;  // as the user gave them
+  DeviceOpener open_device;
+};
+
+// How many ranks a command that is started bare runs on.
+int64_t local_ranks_wanted(const DeviceOptions& options);
+
+// To standard output, at once.
+void print_result(std::string_view text);
+
+void train(const Invocation& invocation);
+void evaluate(const Invocation& invocation);
+void predict(const Invocation& invocation);
+void merge(const Invocation& invocation);
+void plan(const Invocation& invocation);
+void preview(const Invocation& invocation);
+void download(const Invocation& invocation);
+void submit(const Invocation& invocation);
+void doctor(const Invocation& invocation);
+
+}  // namespace ringtune

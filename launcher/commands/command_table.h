@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/options/model_options.h"
+#include "launcher/commands/command.h"
+
+namespace ringtune {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view example;
+  void (*run)(const Invocation&);
+  bool uses_devices;
+  std::vector<std::string_view> unused_groups;  // of options, which its help leaves out
+  Defaults defaults = Defaults::kRingtune;
+};
+
+// Null when there is none.
+const Command* find_command(std::string_view name);
+
+std::string usage();
+
+// The answer to --help or --version, which need neither MPI nor valid options.
+std::optional<std::string> plain_answer(const std::vector<std::string>& arguments);
+
+}  // namespace ringtune

@@ -1,0 +1,143 @@
+#include <nlohmann/json.hpp>
+
+#include "core/batching/distributed_sampler.h"
+#include "core/checkpoint/output_folder.h"
+#include "core/memory/plan_text.h"
+#include "core/options/checkpoint_options.h"
+#include "core/options/device_options.h"
+#include "core/options/memory_options.h"
+#include "core/options/optimizer_options.h"
+#include "core/options/output_options.h"
+#include "core/options/peft_options.h"
+#include "core/options/slurm_options.h"
+#include "core/report/header.h"
+#include "core/support/json.h"
+#include "core/support/log.h"
+#include "distributed/collectives/together.h"
+#include "kernels/devices/gpu_survey.h"
+#include "launcher/commands/command.h"
+#include "launcher/job/shortage.h"
+#include "launcher/job/worker.h"
+
+namespace ringtune {
+namespace {
+
+int imagined_ranks(const FrozenOptions& options) {
+  if (options.device().nproc && options.slurm().gpus_per_node &&
+      options.device().nproc != options.slurm().gpus_per_node)
+    reject("nproc contradicts gpus_per_node: there is one rank for each GPU. Leave nproc out.");
+  return static_cast<int>(options.slurm().nodes *
+                          options.slurm().gpus_per_node.value_or(options.device().nproc.value_or(1)));
+}
+
+AvailableDevice own_device(const Invocation& invocation, int ranks) {
+  Worker worker(invocation.world, invocation.options.device(), invocation.open_device);
+  worker.connect();
+  AvailableDevice device{worker.spec(), worker.free_memory(), worker.device().traits().name};
+  // The ranks that --nproc would start share this node.
+  const int sharing = ranks / invocation.world.size();
+  device.free.host /= sharing;
+  if (!device.spec.on_gpu) device.free.device /= sharing;
+  device.spec.threads = std::max(1, device.spec.threads / sharing);
+  // They would connect NCCL too.
+  const auto overhead = [&](int count) {
+    return fixed_overhead({.on_gpu = device.spec.on_gpu, .ranks = count});
+  };
+  device.free.device -= overhead(ranks) - overhead(invocation.world.size());
+  device.spec.ranks = ranks;
+  return device;
+}
+
+// Only a warning: people plan before they have chosen a folder.
+void check_output(const FrozenOptions& options, const MemoryNeeds& needs) {
+  try {
+    check_output_folder(options, output_of(options));
+    if (options.checkpoint().resume_from_checkpoint.empty()) check_no_result(options);
+    check_room(options, 4 * needs.trained_values);
+  } catch (const Error& error) {
+    log::warn(fmt::format("train would refuse this {}", error.what()));
+  }
+}
+
+const char* method_name(const FrozenOptions& options) {
+  if (!options.peft().use_peft) return "full";
+  return options.peft().load_in_4bit ? "qlora" : "lora";
+}
+
+void print_plan(const Job& job, const AvailableDevice& device) {
+  const FrozenOptions& options = job.options;
+  const BatchSampler batches = job.batches();
+  const MemoryNeeds needs = memory_needs_without_weights(job, TrainingMethod(options), device.spec);
+  check_output(options, needs);
+  const MemoryLimits limits = memory_limits(options, needs, device.free);
+  const std::optional<Plan> chosen = choose_plan(needs, plan_choices(options), limits);
+  std::optional<Shortage> shortage;
+  if (!chosen) shortage.emplace(job, device.spec, needs, limits);
+  const Plan plan = shortage ? shortage->leanest : chosen.value_or(Plan{});
+  const MemoryUse use = memory_use(needs, plan);
+  const std::vector<ShortRowPlan> faster = short_row_plans(needs, plan_choices(options), limits, plan);
+  const double balance =
+      DistributedSampler(batches, job.data, *job.task, needs.blocks, device.spec.ranks).balance();
+
+  if (options.output().json) {
+    nlohmann::ordered_json result{{"fits", !shortage},
+                                  {"task", job.task_type->name},
+                                  {"method", method_name(options)},
+                                  {"planned_memory_bytes", most_tensor_bytes(needs, plan, faster)},
+                                  {"device_memory_bytes", use.total()},
+                                  {"available_bytes", limits.device},
+                                  {"host_memory_bytes", use.host()},
+                                  {"memory", as_json(use)},
+                                  {"plan", as_json(plan)},
+                                  {"speed_bound", describe_speed(needs, plan)},
+                                  {"world_size", device.spec.ranks},
+                                  {"rank_balance", balance},
+                                  {"global_batch_size", batches.batch_size()},
+                                  {"steps", batches.total_steps()}};
+    for (const Remedy& remedy : shortage ? shortage->remedies : std::vector<Remedy>{})
+      result["remedies"].push_back({{"options", remedy.options}, {"device_memory_bytes", remedy.bytes}});
+    print_result(result.dump() + "\n");
+  } else {
+    print_result(fmt::format("Task: {}\nMethod: {}, at a learning rate of {}\n", job.task_type->name,
+                             method_of(options, job.config->has("quantization_config")),
+                             options.optimizer().learning_rate));
+  }
+  if (!options.output().json && !shortage) {
+    print_result(
+        fmt::format("{} of {}, on {} in {}\nEach rank, on {}, where {} is available:\n{}Plan: {}\nSpeed is "
+                    "bound by {}.\n",
+                    count_of(batches.total_steps(), "step"), count_of(batches.batch_size(), "row"),
+                    count_of(device.spec.ranks, "rank"), name_of(device.spec.dtype), device.name,
+                    format_bytes(limits.device), memory_table(needs, plan),
+                    describe(plan, needs) + describe(faster), describe_speed(needs, plan)));
+    if (balance < 0.95) {
+      print_result(fmt::format(
+          "Ranks would wait {:.0f}% of the time for the busiest. A larger batch evens that out.\n",
+          100 * (1 - balance)));
+    }
+  }
+  if (shortage) throw Error(ExitStatus::kDoesNotFit, shortage->message);
+}
+
+}  // namespace
+
+void plan(const Invocation& invocation) {
+  Communicator& world = invocation.world;
+  const FrozenOptions& options = invocation.options;
+  const bool imagines =
+      !options.slurm().gpu.empty() || (options.device().device == DeviceChoice::kCuda &&
+                                       options.memory().memory_limit && survey_gpus().gpus.empty());
+  require_same(world, "whether they see a GPU", imagines ? "no" : "yes");
+  int ranks = world.size();
+  AvailableDevice device;
+  together(world, [&] {
+    if (world.size() == 1)
+      ranks = imagines ? imagined_ranks(options) : static_cast<int>(local_ranks_wanted(options.device()));
+    if (imagines) device = imagined_device(options, card_of(options.slurm().gpu), ranks);
+  });
+  if (!imagines) device = own_device(invocation, ranks);
+  const Job job = open_job(world, options, {JobKind::kTrain, device.spec});
+  as_first_rank(world, [&] { print_plan(job, device); });
+}
+
+}  // namespace ringtune

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/memory/plan.h"
+#include "core/options/device_options.h"
+#include "core/options/frozen_options.h"
+#include "kernels/device.h"
+#include "kernels/devices/cards.h"
+
+namespace ringtune {
+
+// Where a job would run. It need not be a device that this process has.
+struct DeviceSpec {
+  bool on_gpu;
+  DType dtype;
+  AttentionKernel attention;
+  int ranks;
+  int threads;
+  int64_t held_bytes;
+};
+
+// Rejects a dtype that the device lacks.
+DType choose_dtype(Precision asked, const Device::Traits& device, bool all_have_bfloat16);
+AttentionKernel choose_attention(AttentionChoice choice, const Device::Traits& device, DType dtype);
+
+// A device with the memory that is free on it.
+struct AvailableDevice {
+  DeviceSpec spec;
+  MemoryLimits free;
+  std::string name;
+};
+
+// Null for no key.
+const Card* card_of(std::string_view key);
+
+// For devices that are out of sight: GPUs unless the options' device is the CPU. Without a card they are
+// taken to be recent, and only the user's limits count.
+AvailableDevice imagined_device(const FrozenOptions& options, const Card* card, int ranks);
+
+}  // namespace ringtune

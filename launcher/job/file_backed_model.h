@@ -1,0 +1,27 @@
+#pragma once
+
+#include "launcher/job/job_weights.h"
+
+namespace ringtune {
+
+// A model whose blocks' weights stay in their files, so that one of any size fits.
+class FileBackedModel {
+ public:
+  FileBackedModel(Communicator& world, const FrozenOptions& asked, JobKind kind, const Compute& compute);
+
+  const Job& job() const { return job_; }
+
+  // Its logits for a few fixed texts.
+  Tensor probe() const;
+  // On the evaluation rows.
+  double loss() const;
+  // A weight with the adapter folded in.
+  Tensor merged(const Weight& weight) const;
+
+ private:
+  Job job_;
+  JobWeights weights_;
+  const Compute& compute_;
+};
+
+}  // namespace ringtune

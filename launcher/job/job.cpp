@@ -1,0 +1,109 @@
+#include "launcher/job/job.h"
+
+#include "core/infer/evaluation.h"
+#include "core/optim/learning_rate.h"
+#include "core/options/batch_options.h"
+#include "core/options/model_options.h"
+#include "core/options/peft_options.h"
+#include "core/support/activity.h"
+#include "core/support/digest.h"
+#include "core/support/json.h"
+#include "core/support/log.h"
+#include "core/support/units.h"
+#include "core/train/evaluation_policy.h"
+#include "core/weights/trained_weights.h"
+#include "distributed/collectives/together.h"
+#include "launcher/job/job_data.h"
+#include "launcher/job/job_generation.h"
+#include "models/families.h"
+
+namespace ringtune {
+namespace {
+
+Job read_job(ResolvedJob resolved, const JobRequest& request) {
+  const TokenizerFiles tokenizer(resolved.files, *resolved.config, resolved.options.model().adapter);
+  std::unique_ptr<Model> model = declare_model(*resolved.config);
+  Job job{std::move(resolved), request.kind, request.earlier != nullptr, std::move(model), tokenizer};
+  const FrozenOptions& options = job.options;
+  if (!job.adapter && job.trains() && options.peft().use_peft)
+    job.adapter.emplace(options.peft(), linear_modules(job.model->layers()));
+
+  job.task = job.task_type->create({.model = job.model->traits(),
+                                    .config = *job.config,
+                                    .adapter = job.saved_adapter.get(),
+                                    .record = job.record ? &*job.record : nullptr,
+                                    .model_options = options.model(),
+                                    .data_options = options.data(),
+                                    .trains = job.trains()});
+  read_data(job);
+  job.task->add_head(*job.model, job.adapter ? &*job.adapter : nullptr, job.saved_adapter.get());
+  if (job.trains()) job.task->describe(job.data, job.notes);
+  if (job.task_type->generates_text) prepare_generation(job);
+  return job;
+}
+
+// Rejects a run that would learn nothing, or cannot evaluate as asked.
+void check_schedule(const Job& job) {
+  const FrozenOptions& options = job.options;
+  const BatchSampler batches = job.batches();
+  const int64_t steps = batches.total_steps();
+  const LearningRate schedule(options.optimizer(), steps);
+  const int64_t warmup = schedule.warmup_steps();
+  // Whoever sets max_steps knows how short the run is.
+  if (options.batch().max_steps <= 0 && !job.resumes && steps * 2 <= warmup) {
+    reject(
+        "warmup_steps is {}, but the epochs end after {} ({} in batches of {}), so the rate would reach only "
+        "{:.0f}% of learning_rate. Set warmup_ratio instead, such as 0.05; lower global_batch_size; or raise "
+        "num_train_epochs. For a short trial, set max_steps.",
+        warmup, count_of(steps, "step"), count_of(job.data.size(), "row"), batches.batch_size(),
+        100 * static_cast<double>(steps - 1) / static_cast<double>(warmup));
+  }
+  if (schedule.after(0) == 0 && schedule.after(steps - 1) == 0) {
+    reject(
+        "every update of this run would have a learning rate of 0. Raise learning_rate or max_steps, or drop "
+        "the warm-up.");
+  }
+  if (warmup >= steps)
+    log::warn(fmt::format("the warm-up of {} steps outlasts the run of {}.", warmup, steps));
+  const EvaluationPolicy checked(options, batches, job.metrics());
+}
+
+void require_same_options(Communicator& world, const FrozenOptions& options) {
+  const nlohmann::ordered_json values = options.as_json();
+  for (const auto& [name, value] : values.items()) {
+    if (!may_differ_between_ranks(name)) require_same(world, name, json_text(value));
+  }
+}
+
+}  // namespace
+
+std::vector<Metric> Job::metrics() const {
+  return eval_data.size() > 0 ? metric_names(*task, generation.has_value()) : std::vector<Metric>();
+}
+
+nlohmann::ordered_json Job::recorded_options() const {
+  nlohmann::ordered_json recorded = options.as_json();
+  for (const std::string& module : added_modules) recorded["lora_modules_to_save"].push_back(module);
+  if (!saved_adapter || !adapter || !options.peft().lora_target_modules.empty()) return recorded;
+  std::vector<std::string> modules = linear_modules(model->layers());
+  if (std::erase_if(modules, [&](const std::string& module) { return !adapter->shape_for(module); }) > 0)
+    recorded["lora_target_modules"] = modules;
+  return recorded;
+}
+
+Job open_job(Communicator& world, const FrozenOptions& asked, const JobRequest& request) {
+  const activity::PhaseScope phase({"reading the model's files and the data"});
+  ResolvedJob resolved = resolve_options(world, asked, request);
+  std::unique_ptr<Job> job;
+  node_leaders_first(world, [&] { job = std::make_unique<Job>(read_job(std::move(resolved), request)); });
+
+  require_same(world, "their config.json", digest_of_text(json_text(job->config->json())).substr(0, 12));
+  require_same(world, "their tokenised data", job->fingerprint);
+  for (const std::string& note : job->notes) log::note(note);
+  for (const std::string& warning : job->warnings) log::warn(warning);
+  if (request.device && job->trains()) together(world, [&] { check_schedule(*job); });
+  if (request.device) require_same_options(world, job->options);
+  return std::move(*job);
+}
+
+}  // namespace ringtune

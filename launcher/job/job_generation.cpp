@@ -1,0 +1,71 @@
+#include "launcher/job/job_generation.h"
+
+#include <algorithm>
+
+#include "core/checkpoint/output_folder.h"
+#include "core/metrics/rouge.h"
+#include "core/options/evaluation_options.h"
+#include "core/support/json.h"
+#include "launcher/job/job_data.h"
+
+namespace ringtune {
+namespace {
+
+AnswerLengths answer_lengths(const TaskData& data) {
+  AnswerLengths answers;
+  for (int64_t index = 0; index < data.size(); ++index) {
+    const Row row = data.row(index);
+    const bool is_plain_text = row.sequences.size() == 1 && row.prompt_tokens == 0;
+    const int64_t tokens = std::ssize(row.sequences.back().ids) - row.prompt_tokens;
+    if (is_plain_text || tokens <= 0) continue;
+    answers.shortest = answers.longest == 0 ? tokens : std::min(answers.shortest, tokens);
+    answers.longest = std::max(answers.longest, tokens);
+  }
+  return answers;
+}
+
+// In another script even a perfect answer scores 0, and the best model would be chosen by chance.
+bool suits_rouge(Job& job) {
+  int64_t unreadable = 0;
+  for (int64_t index = 0; index < job.eval_data.size(); ++index)
+    unreadable += rouge_can_read(job.eval_data.row(index).carried) ? 0 : 1;
+  if (2 * unreadable <= job.eval_data.size()) return true;
+  const std::string cause = fmt::format(
+      "ROUGE sees only a to z and 0 to 9, and {} of the {} answers to evaluate on "
+      "are mostly in other letters",
+      unreadable, job.eval_data.size());
+  if (job.trains() || job.options.evaluation().predict_with_generate)
+    reject("{}. Leave out predict_with_generate and the ROUGE metric, to judge by the loss.", cause);
+  job.notes.push_back(cause + ", so it is left out.");
+  return false;
+}
+
+}  // namespace
+
+void prepare_generation(Job& job) {
+  if (job.trains()) {
+    job.answers = answer_lengths(job.data);
+  } else if (job.record) {
+    job.answers = job.record->answers;
+  }
+  const bool generates = wants_generated_text(job) && suits_rouge(job);
+  // Fetched and checked now, so that no save can fail on it.
+  if (generates || job.kind != JobKind::kEvaluate)
+    job.generation_config = job.files.find(kGenerationConfigFile);
+  if (job.generation_config) read_json_object(*job.generation_config);
+  if (!generates) return;
+  job.generation = read_generation_settings(job.options.generation(), generating_model(job));
+  job.notes.push_back("Generation: " + describe(*job.generation));
+}
+
+GeneratingModel generating_model(const Job& job) {
+  const Model::Traits& traits = job.model->traits();
+  return {job.files.require("config.json"),
+          job.generation_config,
+          traits.vocabulary,
+          traits.max_positions,
+          job.eos_id,
+          job.answers};
+}
+
+}  // namespace ringtune

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "launcher/job/job.h"
+
+namespace ringtune {
+
+// Call it when the job has its rows. Gives it generation settings if it is to generate text.
+void prepare_generation(Job& job);
+
+GeneratingModel generating_model(const Job& job);
+
+}  // namespace ringtune

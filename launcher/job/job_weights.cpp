@@ -1,0 +1,117 @@
+#include "launcher/job/job_weights.h"
+
+#include "core/hub/weight_files.h"
+#include "core/options/batch_options.h"
+#include "core/options/model_options.h"
+#include "core/support/activity.h"
+#include "core/support/json.h"
+#include "core/support/log.h"
+#include "core/weights/trained_weights.h"
+#include "distributed/collectives/together.h"
+
+namespace ringtune {
+namespace {
+
+// Whoever names a base model may know it to be a conversion of the adapter's own.
+void check_base(const Job& job, const std::string& fingerprint) {
+  const FrozenOptions& options = job.options;
+  if (!job.record || job.record->base_fingerprint.empty() || job.record->base_fingerprint == fingerprint)
+    return;
+  const std::string fault = fmt::format(
+      "the adapter was trained on other weights than {} has. Unless these are a conversion of them, name its "
+      "own "
+      "base model; summary.json has the Hub commit.",
+      options.model().model_name_or_path);
+  if (!options.is_given("model_name_or_path") && !options.is_given("model_revision"))
+    reject("{} To use these all the same, pass them as --model_name_or_path.", fault);
+  log::warn(fault);
+}
+
+}  // namespace
+
+JobWeights::JobWeights(Communicator& world, Job& job) : job_(job) {
+  const activity::PhaseScope phase({"fetching the weights"});
+  const FrozenOptions& options = job.options;
+  Layers& layers = job.model->layers();
+  std::string adapter_print = "none";
+  together(world, [&] {
+    if (job.adapter) attach_adapter(layers, *job.adapter, options, parameters_);
+    if (!job.saved_adapter) return;
+    job.saved_adapter->check(parameters_);
+    adapter_print = job.saved_adapter->fingerprint().substr(0, 12);
+  });
+  require_same(world, "their adapter", adapter_print);
+
+  node_leaders_first(world, [&] {
+    source_ = std::make_unique<WeightSource>(
+        job.files.name(),
+        options.model().random_init ? std::vector<std::unique_ptr<TensorFile>>()
+                                    : open_weight_files(job.files),
+        WeightSource::Fresh{static_cast<uint64_t>(options.batch().seed), job.model->traits().weight_deviation,
+                            stored_dtype_of(job)});
+    source_->locate(layers);
+    if (job_.trains() && !job.adapter) train_all_weights(layers, parameters_);
+    base_fingerprint_ = source_->fingerprint().substr(0, 12);
+  });
+  require_same(world, "their base weights", base_fingerprint_);
+  together(world, [&] { check_base(job, base_fingerprint_); });
+  if (job_.trains() && !job.resumes) make_eos_trainable(world);
+  require_same(world, "their number of trained values", std::to_string(parameters_.count()));
+}
+
+// A base model that never saw its end-of-turn token cannot tell it from its other unused ones.
+void JobWeights::make_eos_trainable(Communicator& world) {
+  for (const LmHead& head : job_.model->layers().lm_heads) {
+    const Weight& matrix = *head.matrix;
+    if (!job_.adapter || matrix.trained != nullptr || job_.eos_id < 0 || job_.eos_id >= head.rows()) continue;
+    std::string cause;
+    as_first_rank(world, [&] {
+      const int64_t twins = source_->count_twins(matrix, job_.eos_id);
+      if (twins < 2) return;
+      cause = fmt::format(
+          "rows end with {}, which this model cannot tell from {} other tokens, so LoRA alone will not teach "
+          "it to stop",
+          job_.tokenizer.load().token_of(job_.eos_id).value_or("an EOS"), twins);
+      if (job_.saved_adapter)
+        reject("the {}. Fold the adapter in with `ringtune merge`, and train a new one on the result.",
+               cause);
+    });
+    cause = world.broadcast(cause);
+    if (cause.empty()) continue;
+
+    const std::string module = matrix.name.substr(0, matrix.name.rfind('.'));
+    log::note(fmt::format("The {}. {} is therefore trained too, and saved with the adapter.", cause, module));
+    job_.added_modules.push_back(module);
+    job_.adapter->also_save(module);
+    train_saved_modules(job_.model->layers(), *job_.adapter, parameters_);
+  }
+}
+
+void JobWeights::load(const Compute& compute, WeightStorage storage) {
+  parameters_.allocate(compute, job_.trains());
+  load_base_weights(job_.model->layers(), *source_,
+                    weight_format(job_.options.peft(), compute.dtype, storage), compute.device);
+  storage_ = storage;
+  if (job_.saved_adapter) {
+    job_.saved_adapter->load(parameters_, compute.device);
+  } else {
+    initialise_lora(job_.options.batch().seed, parameters_, compute.device);
+  }
+  parameters_.refresh_values();
+  compute.device.synchronize();
+}
+
+void JobWeights::compact(const Compute& compute) {
+  if (storage_ == WeightStorage::kCompact) return;
+  storage_ = WeightStorage::kCompact;
+  compact_base_weights(job_.model->layers(), *source_,
+                       weight_format(job_.options.peft(), compute.dtype, storage_), compute.device);
+}
+
+DType stored_dtype_of(const Job& job) {
+  const auto name = job.config->get("dtype", job.config->get<std::string>("torch_dtype", ""));
+  if (name == name_of(DType::kBfloat16)) return DType::kBfloat16;
+  return name == name_of(DType::kFloat16) ? DType::kFloat16 : DType::kFloat32;
+}
+
+}  // namespace ringtune

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/weights/base_weights.h"
+#include "launcher/job/job.h"
+
+namespace ringtune {
+
+// A job's base weights and parameters: first found and checked, and later loaded.
+class JobWeights {
+ public:
+  // Collective.
+  JobWeights(Communicator& world, Job& job);
+
+  const Parameters& parameters() const { return parameters_; }
+  const WeightSource& source() const { return *source_; }
+  const std::string& base_fingerprint() const { return base_fingerprint_; }
+
+  void load(const Compute& compute, WeightStorage storage);
+  // Gives up expanded weights, if it holds them.
+  void compact(const Compute& compute);
+
+ private:
+  // Collective. Trains the output layer too, if LoRA alone could not teach the model to stop.
+  void make_eos_trainable(Communicator& world);
+
+  Job& job_;
+  WeightStorage storage_ = WeightStorage::kCompact;
+  std::string base_fingerprint_;
+  Parameters parameters_;
+  std::unique_ptr<WeightSource> source_;
+};
+
+inline WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage) {
+  return {compute, options.load_in_4bit, options.bnb_4bit_use_double_quant, storage};
+}
+
+// The dtype that config.json names.
+DType stored_dtype_of(const Job& job);
+
+}  // namespace ringtune

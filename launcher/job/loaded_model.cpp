@@ -1,0 +1,122 @@
+#include "launcher/job/loaded_model.h"
+
+#include <fmt/ranges.h>
+
+#include <chrono>
+
+#include "core/infer/evaluation.h"
+#include "core/infer/prediction.h"
+#include "core/memory/plan_text.h"
+#include "core/options/batch_options.h"
+#include "core/options/memory_options.h"
+#include "core/support/activity.h"
+#include "distributed/collectives/together.h"
+#include "launcher/job/shortage.h"
+
+namespace ringtune {
+namespace {
+
+RunFacts facts_of(const Job& job, const JobWeights& weights) {
+  RunFacts facts{.options = job.options,
+                 .recorded_options = job.recorded_options(),
+                 .task = job.task_type,
+                 .model_commit = job.files.commit(),
+                 .is_base_quantised = weights.source().is_quantised(),
+                 .trained_values = weights.parameters().count()};
+  if (job.trains()) {
+    facts.train_rows = job.data.size();
+    facts.rows_by_length = job.data.rows.rows_by_length();
+    facts.class_rows = job.task->rows_by_output(job.data);
+    facts.total_steps = job.batches().total_steps();
+  }
+  return facts;
+}
+
+std::vector<RankFacts> gather_ranks(Communicator& world, const Worker& worker, const std::string& plan) {
+  const auto hosts = world.all_gather(host_name());
+  const auto devices = world.all_gather(worker.device().traits().name);
+  const auto threads = world.all_gather(worker.threads());
+  const auto plans = world.all_gather(plan);
+  std::vector<RankFacts> ranks(world.size());
+  for (size_t rank = 0; rank < ranks.size(); ++rank)
+    ranks[rank] = {hosts[rank], devices[rank], threads[rank], plans[rank]};
+  return ranks;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, JobWeights& weights)
+    : world_(world), compute_(worker.compute()), job_(job), facts_(facts_of(job, weights)) {
+  const activity::PhaseScope phase({"loading the weights"});
+  worker.connect();
+  together(world, [&] { plan(worker, weights); });
+  facts_.planned_bytes = world.largest(facts_.planned_bytes);
+  facts_.ranks = gather_ranks(world, worker, facts_.plan_description);
+  print_header(facts_);
+
+  together(world, [&] {
+    weights.load(compute_,
+                 facts_.plan.keep_expanded_weights ? WeightStorage::kExpanded : WeightStorage::kCompact);
+    if (job.generation)
+      generator_ = std::make_unique<Generator>(inference(), *job.generation, job.tokenizer.load(),
+                                               job.options.batch().seed);
+  });
+}
+
+void LoadedModel::plan(const Worker& worker, JobWeights& weights) {
+  const FrozenOptions& options = job_.options;
+  const DeviceSpec device = worker.spec();
+  MemoryNeeds needs = memory_needs(job_, weights, device);
+  const MemoryLimits limits = memory_limits(options, needs, worker.free_memory());
+  Plan plan = facts_.plan = require_plan(job_, device, needs, limits);
+  // A GPU keeps its headroom too, so that it is the allocator that runs out and not a library.
+  if (options.memory().memory_limit || needs.on_gpu)
+    compute_.device.limit_memory(limits.device - fixed_overhead(needs));
+
+  const std::vector<ShortRowPlan> faster = short_row_plans(needs, plan_choices(options), limits, plan);
+  facts_.planned_bytes = most_tensor_bytes(needs, plan, faster);
+  facts_.plan_description = describe(plan, needs) + describe(faster);
+  facts_.memory = memory_lines(needs, plan);
+
+  const auto keeper = [&](std::string_view doing) {
+    return std::make_unique<PlanKeeper>(
+        PlanKeeper::Setting{compute_.device, needs, limits, fmt::format("{}{}", who_am_i(world_), doing),
+                            [this, &weights] { weights.compact(compute_); }},
+        plan, needs.trains ? faster : std::vector<ShortRowPlan>());
+  };
+  training_plans_ = keeper("");
+  needs.trains = false;
+  plan.recomputed_blocks = 0;
+  plan.offload_activations = plan.offload_optimizer = false;
+  inference_plans_ = keeper(job_.trains() ? ", evaluating," : "");
+}
+
+std::optional<nlohmann::ordered_json> LoadedModel::evaluate() {
+  const activity::PhaseScope phase({"evaluating"});
+  const auto start = std::chrono::steady_clock::now();
+  std::optional<EvalSums> own;
+  together(world_, [&] {
+    own = evaluate_share(inference(), generator_.get(), *inference_plans_, job_.eval_data, world_.position());
+  });
+  const std::optional<EvalSums> sums = sum_over_ranks(world_, own);
+  if (!sums) return std::nullopt;
+
+  nlohmann::ordered_json metrics = metrics_of(*job_.task, *sums);
+  metrics["eval_runtime"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return std::optional<nlohmann::ordered_json>(std::in_place, std::move(metrics));
+}
+
+std::string LoadedModel::predict(int64_t first, int64_t end) {
+  std::vector<Row> rows;
+  for (int64_t index = first; index < end; ++index) rows.push_back(job_.data.row(index));
+  if (rows.empty()) return {};
+  std::vector<std::string> lines;
+  inference_plans_->attempt([&] {
+    lines = generator_ ? predict_texts(*generator_, rows) : predict_from_scores(inference(), rows);
+  });
+  return fmt::format("{}\n", fmt::join(lines, "\n"));
+}
+
+int64_t LoadedModel::rows_to_predict() const { return generator_ ? facts_.plan.generated_rows : kRowsInHand; }
+
+}  // namespace ringtune

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/infer/generator.h"
+#include "core/memory/plan_keeper.h"
+#include "core/report/header.h"
+#include "launcher/job/job_weights.h"
+#include "launcher/job/worker.h"
+
+namespace ringtune {
+
+// A job's model on this rank's device, with the plans that it runs by.
+class LoadedModel {
+ public:
+  // Collective. Connects the ranks' devices, plans their memory, prints the run's header and loads the
+  // weights.
+  LoadedModel(Communicator& world, Worker& worker, const Job& job, JobWeights& weights);
+
+  const RunFacts& facts() const { return facts_; }
+
+  // Training has plans of its own, so that running out of memory while evaluating does not slow it.
+  PlanKeeper& training_plans() { return *training_plans_; }
+  int64_t memory_recoveries() const { return training_plans_->recoveries() + inference_plans_->recoveries(); }
+
+  // Collective. The metrics of the evaluation rows, the same on every rank. Nothing if a signal cut it short.
+  std::optional<nlohmann::ordered_json> evaluate();
+
+  // A line of JSON for each of the job's rows from `first` up to `end`.
+  std::string predict(int64_t first, int64_t end);
+  // How many rows it should be given at a time.
+  int64_t rows_to_predict() const;
+
+ private:
+  void plan(const Worker& worker, JobWeights& weights);
+  Inference inference() const { return {compute_, *job_.model, *job_.task, inference_plans_->plan()}; }
+
+  Communicator& world_;
+  const Compute& compute_;
+  const Job& job_;
+  RunFacts facts_;
+  std::unique_ptr<PlanKeeper> training_plans_;
+  std::unique_ptr<PlanKeeper> inference_plans_;
+  std::unique_ptr<Generator> generator_;  // null when the job generates no text
+};
+
+}  // namespace ringtune

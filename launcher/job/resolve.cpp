@@ -1,0 +1,228 @@
+#include "launcher/job/resolve.h"
+
+#include <algorithm>
+
+#include "core/batching/batch_sampler.h"
+#include "core/checkpoint/earlier_run.h"
+#include "core/options/options.h"
+#include "core/options/trl_defaults.h"
+#include "core/support/json.h"
+#include "core/support/log.h"
+#include "core/tasks/saved_head.h"
+#include "core/tasks/task_table.h"
+#include "distributed/collectives/together.h"
+#include "launcher/job/data_role.h"
+#include "models/families.h"
+
+namespace ringtune {
+namespace {
+
+// These settings' defaults may have changed since that run.
+void take_from_earlier_run(const EarlierRun& earlier, Options& options) {
+  const auto recorded = [&](const char* name) {
+    return options.given.contains(name) || options.flagged.contains(name) ? OrderedJson()
+                                                                          : earlier.recorded(name);
+  };
+  for (const auto& [name, length] :
+       {std::pair("max_length", &options.max_length), {"max_target_length", &options.max_target_length}}) {
+    if (const OrderedJson value = recorded(name); value.is_number_integer()) *length = value.get<int64_t>();
+  }
+  if (const OrderedJson task = recorded("task");
+      task.is_string() && find_task(task.get<std::string>()) != nullptr)
+    task.get_to(options.task);
+  if (const OrderedJson labels = recorded("labels"); labels.is_array()) labels.get_to(options.labels);
+  // The run may have added its output layer to those that were asked for.
+  const OrderedJson saved = earlier.recorded("lora_modules_to_save");
+  if (std::ranges::count(saved, OrderedJson("lm_head")) > 0 &&
+      std::ranges::count(options.lora_modules_to_save, "lm_head") == 0)
+    options.lora_modules_to_save.emplace_back("lm_head");
+  // Labels that are now joined or refused were classes of their own.
+  if (earlier.has_older_token_rules() && options.labels.empty()) options.labels = earlier.classes();
+  // The run has chosen its method, so a recipe need not.
+  if (recorded("use_peft") == options.use_peft) options.given.emplace("use_peft");
+}
+
+// Given options that contradict the adapter are rejected, except the base model and the dropout.
+void take_from_adapter(const AdapterConfig& adapter, Options& options) {
+  const AdapterConfig::Settings saved = adapter.settings();
+  const auto take = [&]<class T>(const char* name, T& value, const T& its_own) {
+    if (options.given.contains(name) && value != its_own)
+      reject("{} is {}, but {} has {}. An adapter brings its own settings: leave the option out.", name,
+             value, saved.place, its_own);
+    value = its_own;
+  };
+  take("lora_r", options.lora_r, saved.rank);
+  take("lora_alpha", options.lora_alpha, saved.alpha);
+  take("use_rslora", options.use_rslora, saved.uses_rslora);
+  if (!options.given.contains("lora_dropout")) options.lora_dropout = adapter.dropout();
+  if (options.model_name_or_path.empty()) options.model_name_or_path = saved.base_model;
+  if (options.model_name_or_path == saved.base_model && !options.given.contains("model_revision"))
+    options.model_revision = saved.revision.value_or(options.model_revision);
+
+  if (saved.task_type.empty()) return;
+  const TaskType* its_task = find_task(saved.task_type);
+  if (its_task == nullptr || its_task->hub.peft_task_type != saved.task_type) {
+    reject(R"({}: "task_type" is "{}", but must be {}.)", saved.place, saved.task_type, peft_task_types());
+  }
+  if (options.task != kAutoTask && find_task(options.task)->hub.peft_task_type != saved.task_type) {
+    reject(
+        "task contradicts {}, whose task_type is {}. Leave the option out, or fold the adapter in with "
+        "`ringtune merge` first.",
+        saved.place, saved.task_type);
+  }
+}
+
+// New training on a whole model owes nothing to how that model was trained.
+std::optional<TrainingRecord> find_record(const Options& options, bool trains) {
+  if (!options.adapter.empty()) return TrainingRecord::read(options.adapter);
+  if (trains || options.model_name_or_path.empty()) return std::nullopt;
+  return TrainingRecord::read(options.model_name_or_path);
+}
+
+void take_from_record(const std::optional<TrainingRecord>& record, bool trains, Options& options) {
+  const auto fill_in = [&](const char* name, auto& value, const auto& recorded) {
+    if (!options.given.contains(name)) value = recorded;
+  };
+  // Whatever is not known to have been trained against 4 bits is used as it is.
+  if (!trains) fill_in("load_in_4bit", options.load_in_4bit, false);
+  if (!record) return;
+  fill_in("load_in_4bit", options.load_in_4bit, record->load_in_4bit);
+  fill_in("bnb_4bit_use_double_quant", options.bnb_4bit_use_double_quant, record->bnb_4bit_use_double_quant);
+  fill_in("completion_only_loss", options.completion_only_loss, record->completion_only_loss);
+  fill_in("assistant_only_loss", options.assistant_only_loss, record->assistant_only_loss);
+  fill_in("truncation", options.truncation, record->keep_end ? Truncation::kKeepEnd : Truncation::kKeepStart);
+  if (!options.max_length) options.max_length = record->max_length;
+  if (!options.max_target_length) options.max_target_length = record->max_target_length;
+  // With this seed, eval_split holds out the rows that training did.
+  if (!options.data_seed) fill_in("seed", options.data_seed, record->data_seed);
+
+  // New training takes these from its own rows.
+  if (trains) return;
+  if (!options.as_chat) options.as_chat = record->as_chat;
+  if (options.ignored_labels.empty() && !options.flagged.contains("ignored_labels"))
+    options.ignored_labels = record->ignored_labels;
+}
+
+// All nodes take the commit that rank 0 finds, even if the branch moves meanwhile.
+std::string agree_on_revision(Communicator& world, const Options& options) {
+  std::string commit;
+  as_first_rank(world, [&] {
+    commit = ModelFiles(options.model_name_or_path, options.model_revision, options.cache_dir).commit();
+  });
+  commit = world.broadcast(commit);
+  return commit.empty() ? options.model_revision : commit;
+}
+
+void take_from_model(const JsonFields& config, const Model::Traits& traits, bool trains, Options& options) {
+  if (trains) apply_trl_defaults(options, config.require<std::string>("model_type"), traits.max_positions);
+  if (config.has("quantization_config") && options.use_peft && !options.given.contains("load_in_4bit"))
+    options.load_in_4bit = true;
+}
+
+const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits, const Options& options,
+                            JobKind kind) {
+  if (options.task != kAutoTask) return *find_task(options.task);
+
+  const TaskType* of_weights = job.adapter ? find_task(job.adapter->settings().task_type) : nullptr;
+  if (of_weights == nullptr && kind != JobKind::kTrain && has_sequence_head(*job.config))
+    of_weights = &task_for_rows(RowFormat::kLabelledText);
+  if (of_weights != nullptr) {
+    const auto head = of_weights->generates_text
+                          ? std::nullopt
+                          : find_saved_head(*job.config, traits, job.saved_adapter.get());
+    return task_of_head(*of_weights, head ? std::ssize(head->names) : 0);
+  }
+
+  const bool goes_by_columns = kind == JobKind::kTrain || (kind == JobKind::kEvaluate && !job.record);
+  const auto format = goes_by_columns
+                          ? infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder())
+                          : std::nullopt;
+  return format ? task_for_rows(*format) : generating_task(traits.kind);
+}
+
+void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& options) {
+  if (task.only_for.value_or(model) != model) {
+    reject("task: {} is {}, so its task is {}.", options.model_name_or_path,
+           model == ModelKind::kDecoder ? "a decoder" : "an encoder-decoder", task_names(model));
+  }
+  if (!task.generates_text && options.predict_with_generate.value_or(false))
+    reject("predict_with_generate: a model for {} generates no text. Leave the option out.", task.purpose);
+  options.task = task.name;
+  // Training's limit was for its own cost. Here it would cut off the question.
+  if (task.generates_text && kind == JobKind::kPredict && !options.given.contains("max_length"))
+    options.max_length.reset();
+}
+
+void take_from_devices(const DeviceSpec& device, Options& options) {
+  options.device = device.on_gpu ? DeviceChoice::kCuda : DeviceChoice::kCpu;
+  options.dtype = device.dtype == DType::kFloat16 ? Precision::kFloat16 : Precision::kBfloat16;
+  if (device.dtype == DType::kFloat32) options.dtype = Precision::kFloat32;
+}
+
+// A resumed run keeps its global batch on any number of ranks, unless the options ask for another.
+void take_global_batch(const EarlierRun* earlier, int ranks, Options& options) {
+  if (options.global_batch_size) return;
+  const int64_t per_rank = options.per_device_train_batch_size * options.gradient_accumulation_steps;
+  const bool is_asked_for = options.given.contains("per_device_train_batch_size") ||
+                            options.given.contains("gradient_accumulation_steps");
+  const auto before = [&](const char* name) { return earlier->recorded(name).get<int64_t>(); };
+  if (earlier == nullptr || (is_asked_for && per_rank != before("per_device_train_batch_size") *
+                                                             before("gradient_accumulation_steps"))) {
+    options.global_batch_size = global_batch_size_of(options, ranks);
+    return;
+  }
+  const int64_t kept = before("global_batch_size");
+  options.global_batch_size = kept;
+  if (kept != per_rank * ranks)
+    log::note(fmt::format("The global batch stays at {} rows, as in {}.", kept, earlier->place()));
+}
+
+}  // namespace
+
+ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, const JobRequest& request) {
+  const bool trains = request.kind == JobKind::kTrain;
+  Options options = asked.all();
+  std::optional<AdapterConfig> adapter;
+  std::optional<TrainingRecord> record;
+  together(world, [&] {
+    if (request.earlier != nullptr) take_from_earlier_run(*request.earlier, options);
+    if (!request.starting_adapter.empty()) options.adapter = request.starting_adapter;
+    if (trains) require_method(options);
+
+    if (!options.adapter.empty()) take_from_adapter(adapter.emplace(options.adapter), options);
+
+    record = find_record(options, trains);
+    take_from_record(record, trains, options);
+
+    if (options.model_name_or_path.empty())
+      reject("no model was given. Pass --model_name_or_path with a folder or a Hub name.");
+    require_data_files(FrozenOptions(options), request.kind);
+  });
+
+  const std::string revision = agree_on_revision(world, options);
+  std::unique_ptr<ResolvedJob> job;
+  node_leaders_first(world, [&] {
+    const ModelFiles files(options.model_name_or_path, revision, options.cache_dir);
+    const auto config = std::make_shared<const JsonFields>(files.require("config.json"));
+    const Model::Traits traits = declare_model(*config)->traits();
+    job = std::make_unique<ResolvedJob>(ResolvedJob{asked, nullptr, files, config, adapter, nullptr, record});
+    if (adapter) job->saved_adapter = std::make_unique<SavedAdapter>(options.adapter);
+    take_from_model(*config, traits, trains, options);
+
+    job->task_type = &choose_task(*job, traits, options, request.kind);
+    take_task(*job->task_type, traits.kind, request.kind, options);
+
+    if (request.device) take_from_devices(*request.device, options);
+    if (request.device && trains) take_global_batch(request.earlier, request.device->ranks, options);
+    job->options = FrozenOptions(options);
+  });
+  return std::move(*job);
+}
+
+FrozenOptions resolve_base_model(const FrozenOptions& asked) {
+  Options options = asked.all();
+  if (!options.adapter.empty()) take_from_adapter(AdapterConfig(options.adapter), options);
+  return FrozenOptions(options);
+}
+
+}  // namespace ringtune

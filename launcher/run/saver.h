@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/optim/optimizer.h"
+#include "core/report/run_report.h"
+#include "core/support/held_files.h"
+#include "launcher/job/job_weights.h"
+#include "launcher/run/resumption.h"
+
+namespace ringtune {
+
+// Writes a run's result and its checkpoints. The methods are collective, and only rank 0 writes.
+class Saver {
+ public:
+  // Reads all that a save needs of the model's files, which may then go away.
+  Saver(Communicator& world, const Job& job, const JobWeights& weights, const Optimizer& optimizer,
+        Device& device, Resumption& output_dir);
+
+  // Fails unless all ranks hold the same trained values.
+  void compare_replicas(int64_t step) const;
+  void save_result() const;
+  // Only rank 0's `state` and `report` are used. Returns the folder.
+  Path save_checkpoint(const RunState& state, RunReport* report) const;
+  // Puts the best weights so far back in output_dir, which may since have got those of a later step.
+  void restore_best() const;
+  // For rank 0 alone, when output_dir has failed: saves a checkpoint elsewhere, and says where, or why it
+  // could not.
+  std::string rescue(RunState state, const RunReport& report) const;
+
+ private:
+  void write_checkpoint(FolderWriter& writer, const RunState& state, const RunReport& report) const;
+  void write_weights(FolderWriter& writer) const;
+  void publish(const std::function<void(FolderWriter&)>& fill) const;
+
+  Communicator& world_;
+  const Job& job_;
+  const Parameters& parameters_;
+  const Optimizer& optimizer_;
+  Device& device_;
+  Resumption& output_dir_;
+  HeldFiles companions_;
+  std::string adapter_config_;
+};
+
+}  // namespace ringtune

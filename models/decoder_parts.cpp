@@ -1,0 +1,47 @@
+#include "models/decoder_parts.h"
+
+namespace ringtune {
+namespace {
+
+const Linear& declare_qkv(Layers& layers, const std::string& module, const RotaryAttention::Config& config) {
+  const HeadCounts& heads = config.attention.heads;
+  return layers.linear(
+      module + ".",
+      {{"q_proj", heads.query_width()}, {"k_proj", heads.key_width()}, {"v_proj", heads.key_width()}},
+      config.width, config.qkv_bias);
+}
+
+}  // namespace
+
+RotaryAttention::RotaryAttention(Layers& layers, const std::string& module, const Config& config)
+    : attention_(module, config.attention),
+      qkv_proj_(declare_qkv(layers, module, config)),
+      o_proj_{layers.linear(module + ".", {{config.output_name, config.width}},
+                            attention_.heads().query_width(), config.output_bias),
+              {module + ".output", config.output_dropout}} {
+  if (const std::optional<double> epsilon = config.head_norm_epsilon) {
+    head_norms_ = {layers.rms_norm(module + ".q_norm", attention_.heads().size, *epsilon),
+                   layers.rms_norm(module + ".k_norm", attention_.heads().size, *epsilon)};
+  }
+}
+
+Heads RotaryAttention::rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const {
+  if (!head_norms_) return split_and_rotate(pass, qkv, attention_.heads(), rotation);
+  const Heads plain = split_heads(qkv, attention_.heads());
+  return {rotate(pass, head_norms_->query(pass, plain.query), rotation),
+          rotate(pass, head_norms_->key(pass, plain.key), rotation), plain.value};
+}
+
+BlockCost RotaryAttention::cost(bool shares_input) const {
+  const HeadCounts& heads = attention_.heads();
+  const int64_t normed_heads = head_norms_ ? 2 * (heads.size + 1) * (heads.query + heads.key_value) : 0;
+  // Besides what the linear layers keep, there are q/k/v and attention's output.
+  const Cost own{.kept = heads.fused_width() + normed_heads + heads.query_width(),
+                 .working = heads.query_width()};
+  return {.width = qkv_proj_.inputs,
+          .attention = own + qkv_proj_.cost(shares_input) + o_proj_.linear.cost(/*shares_input=*/true),
+          .cached = 2 * heads.key_width(),
+          .shape = attention_.shape()};
+}
+
+}  // namespace ringtune

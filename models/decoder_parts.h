@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/layers/activations.h"
+#include "core/layers/attention.h"
+#include "core/layers/layers.h"
+
+namespace ringtune {
+
+// The parts that decoders' blocks are built from. Each takes a normalised input and the residual, and returns
+// residual + part(input): the part's last matrix product does that addition.
+
+// The last linear layer of a part, with the dropout that some families put before the residual sum.
+struct OutputProjection {
+  const Linear& linear;
+  DropoutSite dropout;
+
+  Tensor operator()(const Pass& pass, const Tensor& input, const Tensor& residual) const {
+    return dropout.is_active(pass) ? dropout(pass, linear(pass, input), residual)
+                                   : linear(pass, input, residual);
+  }
+};
+
+// Causal self-attention with rotary positions and grouped keys.
+class RotaryAttention {
+ public:
+  struct Config {
+    int64_t width;
+    AttentionSpec attention;
+    bool qkv_bias = false;
+    bool output_bias = false;
+    std::optional<double> head_norm_epsilon;  // set when queries and keys are normalised, head by head
+    std::string output_name = "o_proj";
+    double output_dropout = 0;
+  };
+
+  RotaryAttention(Layers& layers, const std::string& module, const Config& config);
+
+  Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x,
+                    const Tensor& residual) const {
+    return o_proj_(pass, attention_(pass, rotated_heads(pass, rotation, qkv_proj_(pass, x)), pass.tokens),
+                   residual);
+  }
+
+  // The cost of a block that has only this part. With `shares_input`, something else keeps `x` anyway.
+  BlockCost cost(bool shares_input = false) const;
+
+ private:
+  struct HeadNorms {
+    RmsNorm query;
+    RmsNorm key;
+  };
+
+  Heads rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const;
+
+  Attention attention_;
+  const Linear& qkv_proj_;
+  OutputProjection o_proj_;
+  std::optional<HeadNorms> head_norms_;
+};
+
+// down(silu(gate(x)) * up(x))
+class GatedMlp {
+ public:
+  GatedMlp(Layers& layers, const std::string& module, int64_t width, int64_t inner_width, bool has_bias)
+      : gate_up_proj_(layers.linear(module + ".", {{"gate_proj", inner_width}, {"up_proj", inner_width}},
+                                    width, has_bias)),
+        down_proj_(layers.linear(module + ".", {{"down_proj", width}}, inner_width, has_bias)) {}
+
+  Tensor operator()(const Pass& pass, const Tensor& x, const Tensor& residual) const {
+    return down_proj_(pass, swiglu(pass, gate_up_proj_(pass, x)), residual);
+  }
+
+  Cost cost() const {
+    return Cost{.kept = gate_up_proj_.outputs()} + gate_up_proj_.cost() + down_proj_.cost();
+  }
+
+ private:
+  const Linear& gate_up_proj_;
+  const Linear& down_proj_;
+};
+
+}  // namespace ringtune
