@@ -107,7 +107,7 @@ void Coordinator::tell_all(const Message& message) const {
 
 // The others are told last, since the first rank to exit has the launcher end this one.
 void Coordinator::finish(const Error& cause, Blame blame) const {
-  announce(cause, fault);
+  announce(cause, blame);
   record_end(cause);
   if (!has_one_node_ && cause.status() == ExitStatus::kFailed) give_mpirun_a_deadline();
   tell_all(EndOrder{cause.status()});

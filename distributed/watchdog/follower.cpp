@@ -65,8 +65,8 @@ void Follower::send(const Message& message) const {
 }
 
 void Follower::finish_after(double seconds, const Error& cause, Blame blame) {
-  loop_.after(seconds, [cause, fault] {
-    announce(cause, fault);
+  loop_.after(seconds, [cause, blame] {
+    announce(cause, blame);
     exit_now(cause.status());
   });
 }

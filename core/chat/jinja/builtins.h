@@ -9,7 +9,7 @@
 // The filters, tests, methods and functions that a template can call.
 namespace ringtune::chat {
 
-struct NamedArgument {
+struct FormalParameter {
   std::string_view name;
   std::optional<Value> fallback;  // none when it is required
 };
@@ -21,7 +21,7 @@ struct Call {
   Budget& budget;
 
   // The arguments in the parameters' order. Any that is missing or left over is a Fault.
-  Items bind(const std::vector<NamedArgument>& parameters) const;
+  Items bind(const std::vector<FormalParameter>& parameters) const;
   // The input, for what takes no arguments.
   const Value& alone() const;
 };

@@ -51,7 +51,7 @@ Value strftime_now(const Call& call) {
 
 }  // namespace
 
-Items Call::bind(const std::vector<NamedArgument>& parameters) const {
+Items Call::bind(const std::vector<FormalParameter>& parameters) const {
   if (positional.size() > parameters.size())
     fault("{} arguments are given where at most {} are supported", positional.size(), parameters.size());
   budget.spend(parameters.size() * (1 + named.size()));
@@ -59,7 +59,7 @@ Items Call::bind(const std::vector<NamedArgument>& parameters) const {
   given.resize(parameters.size());
   for (const auto& [name, value] : named) {
     const size_t index =
-        std::ranges::find(parameters, name.string(), &NamedArgument::name) - parameters.begin();
+        std::ranges::find(parameters, name.string(), &FormalParameter::name) - parameters.begin();
     if (index == parameters.size()) fault("the argument \"{}\" is not supported", name.string());
     if (given[index]) fault("the argument \"{}\" is given twice", name.string());
     given[index] = value;

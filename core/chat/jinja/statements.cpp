@@ -166,7 +166,7 @@ std::string Interpreter::capture(const Block& statements, Scope& scope) {
 
 Value Interpreter::call_macro(const Statement& macro, const Call& call) {
   const Value absent = Value::undefined("");
-  std::vector<NamedArgument> parameters;
+  std::vector<FormalParameter> parameters;
   parameters.reserve(macro.targets.size());
   for (const std::string& name : macro.targets) parameters.push_back({name, absent});
   const Items given = call.bind(parameters);
