@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/chat/jinja/strings.h"
+#include "core/chat/speakers.h"
 #include "core/data/answer_tokens.h"
 #include "core/support/error.h"
 #include "core/text/token_ranges.h"
@@ -99,6 +100,7 @@ EncodedRow ChatEncoder::for_prediction(const ChatRow& row) const {
   if (chat.messages.empty()) return {.sequences = {{}}};
   const Rendering prompt = format_.prompt(chat);
   format_.require_context_in(prompt.text, chat, true);
+  chat::require_distinct_speakers(format_, chat);
   EncodedRow encoded{.sequences = {{ids_of_prompt(prompt.text)}}};
   auto& [ids, trained] = encoded.sequences.front();
   trained.resize(ids.size());

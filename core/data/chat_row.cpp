@@ -68,12 +68,13 @@ bool shows_padding(const Items& messages) {
   });
 }
 
-void append_messages(const Cell& cell, const Items& list, bool is_padded, ChatRow& row,
+// Sets `is_padded` if the list shows that the row went through Arrow.
+void append_messages(const Cell& cell, const Items& list, bool& is_padded, ChatRow& row,
                      const std::string& place) {
   is_padded = is_padded || shows_padding(list);
   for (size_t i = 0; i < list.size(); ++i) {
     try {
-      append_message(is_padded ? without_nulls(list[i]) : list[i], row.conversation.messages, row.marks);
+      append_message(is_padded ? without_padding(list[i]) : list[i], row.conversation.messages, row.marks);
     } catch (const chat::Fault& cause) {
       reject(R"({}: message {} of "{}": {}.)", place, i + 1, cell.column, cause.what());
     }
@@ -85,7 +86,7 @@ Items list_in(const Cell* cell, const std::string& place) {
 }
 
 // Beside a list of messages, a string is one message.
-void append_side(const Cell& cell, std::string_view role, bool is_padded, ChatRow& row,
+void append_side(const Cell& cell, std::string_view role, bool& is_padded, ChatRow& row,
                  const std::string& place) {
   if (holds_messages(cell) || !cell.is_text()) {
     append_messages(cell, list_in(&cell, place), is_padded, row, place);
@@ -95,11 +96,11 @@ void append_side(const Cell& cell, std::string_view role, bool is_padded, ChatRo
 }
 
 // Pairs of a question and its answer, which LLaMA-Factory and ms-swift train on too. Or else messages.
-void append_history(const ChatCells& cells, ChatRow& row, const std::string& place) {
+void append_history(const ChatCells& cells, bool& is_padded, ChatRow& row, const std::string& place) {
   const Items history = list_in(cells.history, place);
   if (history.empty()) return;
   if (!history.front().is(Kind::kList)) {
-    append_messages(*cells.history, history, cells.is_padded, row, place);
+    append_messages(*cells.history, history, is_padded, row, place);
     return;
   }
   const auto is_string = [](const Value& text) { return text.is(Kind::kString); };
@@ -160,14 +161,15 @@ bool holds_messages(const Cell& cell) {
 ChatRow read_chat_row(const ChatCells& cells, const std::string& place) {
   ChatRow row;
   auto& [messages, variables] = row.conversation;
-  append_history(cells, row, place);
+  bool is_padded = cells.is_padded;
+  append_history(cells, is_padded, row, place);
   if (cells.messages != nullptr)
-    append_messages(*cells.messages, list_in(cells.messages, place), cells.is_padded, row, place);
-  if (cells.prompt != nullptr) append_side(*cells.prompt, "user", cells.is_padded, row, place);
+    append_messages(*cells.messages, list_in(cells.messages, place), is_padded, row, place);
+  if (cells.prompt != nullptr) append_side(*cells.prompt, "user", is_padded, row, place);
   put_system_first(cells.system, row, place);
   if (cells.completion != nullptr) {
     row.prompt_messages = messages.size();
-    append_side(*cells.completion, "assistant", cells.is_padded, row, place);
+    append_side(*cells.completion, "assistant", is_padded, row, place);
   }
   if (const auto arguments = structure_in(cells.template_arguments, Kind::kDict, place)) {
     for (const auto& [name, value] : arguments->entries()) {
@@ -176,8 +178,8 @@ ChatRow read_chat_row(const ChatCells& cells, const std::string& place) {
   }
   if (const Items tools = list_in(cells.tools, place); !tools.empty()) {
     try {
-      variables["tools"] =
-          usual_tools(tools, cells.is_padded, ascii_lower(cells.tools->column) == "functions");
+      variables["tools"] = usual_tools(tools, is_padded, ascii_lower(cells.tools->column) == "functions");
+      restore_integers(variables["tools"].items(), messages);
     } catch (const chat::Fault& cause) {
       reject(R"({}: an entry of "{}" is no tool's schema: {}. Correct the row.)", place, cells.tools->column,
              cause.what());

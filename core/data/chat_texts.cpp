@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/chat/last_turn.h"
+#include "core/chat/speakers.h"
 #include "core/data/answer_finder.h"
 
 namespace ringtune {
@@ -52,6 +53,7 @@ class ChatWriter {
     // The last answer has been checked. It is left out here, since the template alone may not write it.
     format_.require_context_in(whole.text, chat_.first(chat_.messages.size() - (whole.prompt_end ? 1 : 0)),
                                whole.prompt_end.has_value());
+    chat::require_distinct_speakers(format_, chat_);
     if (texts.size() > 1 && whole.targets.empty()) texts.erase(texts.begin());
     std::ranges::reverse(texts);
     return texts;

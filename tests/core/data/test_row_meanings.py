@@ -209,6 +209,78 @@ def test_rows_that_went_through_arrow_are_read_as_they_were_written(bench):
     assert '⟦tide{"port": null}' in shown(bench)[0]
 
 
+def test_an_integer_that_arrow_widened_is_an_integer_again(bench):
+    def row(depth, default):
+        parameters = {"type": "object", "properties": {"depth": {"type": "number", **default}}}
+        arguments = {"depth": depth, "marks": [depth], "at": {"time": 1_700_000_000_000 + depth}}
+        tool = TOOLS[0] | {"function": TIDE | {"parameters": parameters}}
+        return {"messages": [ASKED, calling(arguments=arguments, content="")], "tools": [tool]}
+
+    rows = [row(3, {"default": 1}), row(2.5, {"default": 0.5}), row(4, {})]
+    bench.write(*rows)
+    expected = shown(bench)
+    assert '{"depth": 3, "marks": [3], "at": {"time": 1700000000003}}' in expected[0]
+    table, path = pa.Table.from_pylist(rows), bench.folder / "data.parquet"
+    pq.write_table(table, path)
+    bench.write(*table.to_pylist())
+    assert '"depth": 3.0' in bench.data.read_text()
+    assert shown(bench, files=[path]) == shown(bench) == expected
+
+
+def test_without_padding_only_the_schema_makes_a_float_an_integer(bench):
+    whole = {"type": "integer"}
+    properties = {
+        "a": whole,
+        "b": {
+            "type": "array",
+            "items": {"type": "object", "properties": {"c": {"type": ["integer", "null"]}}},
+        },
+        "d": {"anyOf": [whole, {"type": "null"}]},
+        "e": whole,
+        "f": {"type": "number"},
+    }
+    tool = {"name": "tide", "parameters": {"type": "object", "properties": properties}}
+    arguments = {"a": 1.0, "b": [{"c": 2.0}], "d": 3.0, "e": 4.5, "f": 5.0, "g": 6.0}
+    bench.write({"messages": [ASKED, calling(arguments=arguments)], "functions": [tool]})
+    assert '⟦tide{"a": 1, "b": [{"c": 2}], "d": 3, "e": 4.5, "f": 5.0, "g": 6.0}' in shown(bench)[0]
+
+
+def named(*names, prefix=""):
+    messages = chat("Peru?", "Quito", "Again", "Lima")
+    return {
+        "messages": [
+            {**message, "name": name, "content": prefix.format(name) + message["content"]}
+            for message, name in zip(messages, names, strict=True)
+        ]
+    }
+
+
+def test_speakers_that_the_template_would_make_one_are_refused(bench):
+    bench.write(named("Ann", "Bot", "Ben", "Bot"))
+    for purpose in ("train", "predict"):
+        assert '"Ann" in message 1 and "Ben" in message 3 would be one user' in bench.refusal(purpose=purpose)
+    bench.write(named(None, "Judge", None, "Critic"))
+    assert "would be one assistant. Start each content with its speaker's name" in bench.refusal()
+
+
+def test_names_that_are_written_or_tell_nothing_apart_are_accepted(bench):
+    calls = [calling(name)["tool_calls"][0] for name in ("tide", "moon")]
+    replies = [{"role": "tool", "name": name, "content": "High"} for name in ("tide", "moon")]
+    bench.write(
+        named("Ann", "Bot", "Ann", ""),
+        named("Ann", "Judge", "Ben", "Critic", prefix="[{}] "),
+        {"messages": [ASKED, {"role": "assistant", "tool_calls": calls}, *replies]},
+    )
+    constant, in_content, _ = shown(bench)
+    assert constant == "u:Peru?</s>a:⟦Quito</s>⟧u:Again</s>a:⟦Lima</s>⟧"
+    assert in_content.endswith("u:[Ben] Again</s>a:⟦[Critic] Lima</s>⟧")
+    bench.write(named("Ann", "Judge", "Ben", "Critic"))
+    template = TURNS.replace("{{ m.content }}", "{{ m.name ~ '>' if m.name }}{{ m.content }}")
+    assert shown(bench, "--chat_template", template) == [
+        "u:Ann>Peru?</s>a:⟦Judge>Quito</s>⟧u:Ben>Again</s>a:⟦Critic>Lima</s>⟧"
+    ]
+
+
 def test_dolly_is_read_like_alpaca_and_a_question_like_a_prompt(bench):
     bench.write({"instruction": "When?", "input": "In 1871.", "output": "1871"})
     expected = shown(bench)
