@@ -1,11 +1,12 @@
 #include "distributed/watchdog/neighbours.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -63,11 +64,23 @@ std::optional<std::string> Neighbours::frozen_after(double seconds, double deadl
     if (!launcher) continue;
     return fmt::format(
         "rank {} on {} has not joined the others, and has not run for {:.0f} s. Process {} is frozen, or "
-        "stuck on its "
-        "storage. watchdog_timeout sets this deadline.",
+        "stuck on its storage. watchdog_timeout sets this deadline.",
         launcher->rank, host_name(), process.still_seconds, id);
   }
   return std::nullopt;
+}
+
+std::optional<std::string> Neighbours::roll_call(double waited_seconds) const {
+  const std::optional<Launcher> own = detect_launcher(environment);
+  if (!own) return std::nullopt;
+  std::set ranks{own->rank};
+  for (const auto& [id, process] : processes_) {
+    if (process.still_seconds >= waited_seconds / 2) continue;
+    if (const std::optional<Launcher> launcher = launcher_of(id)) ranks.insert(launcher->rank);
+  }
+  if (*ranks.begin() != own->rank) return std::nullopt;
+  return fmt::format("Ready to join: rank{} {}{} on {}.", ranks.size() > 1 ? "s" : "", fmt::join(ranks, ", "),
+                     own->ranks ? fmt::format(" of {}", *own->ranks) : "", host_name());
 }
 
 }  // namespace ringtune

@@ -13,6 +13,9 @@ class Neighbours {
  public:
   // Names one that has not run at all for `deadline` seconds, unless another that runs is the one to tell.
   std::optional<std::string> frozen_after(double seconds, double deadline);
+  // A line that names this node's ranks that have run lately. Only the lowest of them gets it. Nothing can
+  // see a rank that is frozen alone on its node, so the user finds it as the one that no line names.
+  std::optional<std::string> roll_call(double waited_seconds) const;
 
  private:
   struct Process {

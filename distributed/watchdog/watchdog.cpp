@@ -99,6 +99,11 @@ void Watchdog::look_at_wait(double seconds) {
     announce({ExitStatus::kFailed, *verdict}, Blame::kOfARank);
     exit_now(ExitStatus::kFailed);
   }
+  if (!own.phase.name.starts_with("joining") || has_called_roll_) return;
+  joining_seconds_ += seconds;
+  has_called_roll_ = joining_seconds_ >= std::min(settings_.deadlines.silence, settings_.deadlines.stall) / 2;
+  if (const auto line = has_called_roll_ ? neighbours_.roll_call(joining_seconds_) : std::nullopt)
+    log::note(*line);
 }
 
 void Watchdog::take_signal(int signal) {

@@ -60,6 +60,8 @@ class Watchdog {
   InterruptCount interrupts_;
   WaitNotes wait_notes_;
   Neighbours neighbours_;
+  double joining_seconds_ = 0;
+  bool has_called_roll_ = false;
   std::thread thread_;
 };
 

@@ -1,6 +1,7 @@
 """No wait is silent."""
 
 import fcntl
+import re
 import socket
 
 import pytest
@@ -31,9 +32,11 @@ def test_rank_0_says_which_rank_it_waits_for(tiny, tmp_path):
         job.wait_for(f"waiting for rank 1 on {HOST} (CPU), which is training at step 2.")
 
 
-def with_frozen_rank(rank, **options):
+def with_frozen_rank(rank, is_alone=False, **options):
     words = command_line("doctor", **options)
     freezing = ["env", *(f"{name}={value}" for name, value in with_faults(LINK_FAULT="frozen 0").items())]
+    if is_alone:  # under a parent of its own, the others see it no more than a rank on another node
+        freezing = ["sh", "-c", '"$@"; exit', "sh", *freezing]
     ranks = [["-np", "1", *(freezing if other == rank else []), *words] for other in range(3)]
     return [*MPIRUN, *ranks[0], ":", *ranks[1], ":", *ranks[2]]
 
@@ -42,6 +45,12 @@ def with_frozen_rank(rank, **options):
 def test_a_rank_that_freezes_before_it_joins_is_named(rank):
     message = the_error(execute(with_frozen_rank(rank, watchdog_timeout=4)), status=1)
     assert message.startswith(f"rank {rank} on {HOST} has not joined the others")
+
+
+def test_the_ranks_that_wait_for_one_that_they_cannot_see_name_themselves():
+    process = execute(with_frozen_rank(1, is_alone=True, stall_timeout=6))
+    assert 'A rank that no line "Ready to join" names is frozen' in the_error(process, status=1)
+    assert re.findall("Ready to join: (.*)", process.stderr) == [f"ranks 0, 2 of 3 on {HOST}."]
 
 
 def test_the_wait_for_ranks_to_join_is_said_even_without_a_watchdog():
