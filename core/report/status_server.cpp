@@ -4,12 +4,14 @@
 #include "core/support/asio.h"
 // clang-format on
 
-#include <boost/asio/read_until.hpp>
-#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
 #include <fcntl.h>
 
 #include <deque>
-#include <sstream>
 #include <thread>
 
 #include "core/support/error.h"
@@ -19,38 +21,40 @@ namespace ringtune {
 namespace {
 
 namespace asio = boost::asio;
+namespace http = boost::beast::http;
 using asio::ip::tcp;
+using Response = http::response<http::string_body>;
 using Outcome = boost::system::error_code;
 
 constexpr size_t kMostClients = 32;
 constexpr size_t kMostRequestBytes = 16'384;
 constexpr std::chrono::seconds kPatience(10);
 
-std::string response(std::string_view status, const StatusServer::Document& document,
-                     bool with_content = true) {
-  return fmt::format(
-      "HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\nCache-Control: "
-      "no-store\r\n"
-      "X-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\n{}",
-      status, document.type, document.content.size(), with_content ? document.content : "");
+Response response(http::status status, StatusServer::Document document) {
+  constexpr unsigned kHttpVersion = 11;
+  Response response(status, kHttpVersion, std::move(document.content));
+  response.set(http::field::content_type, document.type);
+  response.set(http::field::allow, "GET, HEAD");
+  response.set(http::field::cache_control, "no-store");
+  response.set("X-Content-Type-Options", "nosniff");
+  response.keep_alive(false);
+  response.prepare_payload();
+  return response;
 }
 
-std::string refusal(std::string_view status) {
-  return response(status, {"text/plain", fmt::format("{}\n", status)});
+Response refusal(http::status status) {
+  return response(status, {"text/plain", std::string(http::obsolete_reason(status)) + '\n'});
 }
 
-std::string answer(const std::string& request, const StatusServer::Lookup& lookup) {
-  std::string method;
-  std::string target;
-  std::string version;
-  std::istringstream(request) >> method >> target >> version;
-  if (!version.starts_with("HTTP/1.")) return refusal("400 Bad Request");
-  if (method != "GET" && method != "HEAD") return refusal("405 Method Not Allowed");
+Response answer(const http::request_header<>& request, const StatusServer::Lookup& lookup) {
+  if (request.method() != http::verb::get && request.method() != http::verb::head)
+    return refusal(http::status::method_not_allowed);
   try {
+    const std::string target(request.target());
     const auto document = lookup(target.substr(0, target.find('?')));
-    return document ? response("200 OK", *document, method == "GET") : refusal("404 Not Found");
+    return document ? response(http::status::ok, *document) : refusal(http::status::not_found);
   } catch (const std::exception&) {
-    return refusal("500 Internal Server Error");  // and the training goes on
+    return refusal(http::status::internal_server_error);  // and the training goes on
   }
 }
 
@@ -64,10 +68,12 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     deadline_.async_wait([weak = weak_from_this()](Outcome /*cancelled*/) {
       if (const auto self = weak.lock()) self->close();
     });
-    asio::async_read_until(socket_, asio::dynamic_buffer(text_, kMostRequestBytes), "\r\n\r\n",
-                           [self = shared_from_this(), &lookup](Outcome failure, size_t /*bytes*/) {
-                             if (!failure) self->send(answer(self->text_, lookup));
-                           });
+    request_.header_limit(kMostRequestBytes);
+    http::async_read_header(
+        socket_, received_, request_,
+        [self = shared_from_this(), &lookup](Outcome failure, size_t /*bytes*/) {
+          self->send(failure ? refusal(http::status::bad_request) : answer(self->request_.get(), lookup));
+        });
   }
 
   void close() {
@@ -76,15 +82,17 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   }
 
  private:
-  void send(std::string text) {
-    text_ = std::move(text);
-    asio::async_write(socket_, asio::buffer(text_),
-                      [self = shared_from_this()](Outcome, size_t) { self->close(); });
+  void send(Response response) {
+    response_ = std::move(response);
+    if (request_.get().method() == http::verb::head) response_.body().clear();
+    http::async_write(socket_, response_, [self = shared_from_this()](Outcome, size_t) { self->close(); });
   }
 
   tcp::socket socket_;
   asio::steady_timer deadline_;
-  std::string text_;
+  boost::beast::flat_buffer received_{kMostRequestBytes};
+  http::request_parser<http::empty_body> request_;
+  Response response_;
 };
 
 }  // namespace

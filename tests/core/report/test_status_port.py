@@ -64,6 +64,7 @@ def test_serves_metrics_and_the_report_and_nothing_else(tiny, tmp_path):
         assert 'id="eval_loss"' in ask(port, "/?again")[1]
         assert ask(port, "/report.html", "HEAD") == (200, "")
         assert ask(port, "/metrics", "POST")[0] == 405
+        assert ask(port, "/metrics", "GET(")[0] == 400
         assert {ask(port, path)[0] for path in ("/summary.json", "/../model/config.json")} == {404}
 
 
