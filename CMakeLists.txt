@@ -13,6 +13,7 @@ include(Cuda)
 include(Dependencies)
 include(Targets)
 include(Parquet)
+include(SlurmScript)
 configure_file(cmake/build_info.h.in generated/build_info.h)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 

@@ -211,7 +211,7 @@ std::vector<Setting> mapping_of(const Setting& setting) {
   if (setting.words.size() == 1 && setting.words.front().starts_with('{')) {
     try {
       Setting parsed{.place = setting.place, .line = setting.line};
-      ValueReader().read(YAML::Load(setting.words.front()), parsed, setting.place);
+      ValueReader().read(YAML::Load(without_surrogates(setting.words.front())), parsed, setting.place);
       return parsed.children;
     } catch (const YAML::Exception& error) {
       reject("{} is not valid JSON: {}.", setting.place, error.msg);

@@ -8,6 +8,7 @@
 
 #include "core/data/sources/split_files.h"
 #include "core/support/json.h"
+#include "core/support/shell.h"
 
 namespace ringtune {
 namespace {
@@ -17,12 +18,6 @@ using Weights = DataMixture::Weights;
 // People paste the command, and the recipe may be a stranger's: its text only ever appears in these literals.
 // JSON's strings and lists are Python's too.
 std::string literal(const Json& value) { return json_text(value); }
-
-std::string shell_quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
-  return quoted + "'";
-}
 
 // After the data set, so that no train.jsonl of the user's is overwritten.
 std::string file_stem(const DataMixture& mixture) {
@@ -91,7 +86,7 @@ std::string export_advice(const DataMixture& mixture, bool with_eval_splits) {
   if (!eval_calls.empty()) program += fmt::format("; {}.to_json({})", joined(eval_calls), literal(eval_file));
   return fmt::format(
       "Export it, after `pip install datasets`:\n    python -c {}\n  Then add: --train_file {}{}",
-      shell_quoted(program), train_file, eval_calls.empty() ? "" : " --eval_file " + eval_file);
+      for_bash(program), train_file, eval_calls.empty() ? "" : " --eval_file " + eval_file);
 }
 
 }  // namespace ringtune

@@ -2,6 +2,7 @@
 
 import ast
 import shlex
+import subprocess
 
 import pytest
 
@@ -17,7 +18,8 @@ def lay_out(folder, names):
 def export_advice(message):
     """The Python program as a shell would pass it on, and the flags that use its output."""
     *_, command, then = message.splitlines()
-    python, flag, program = shlex.split(command)
+    words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"], text=True)
+    python, flag, program, _ = words.split("\0")
     assert (python, flag) == ("python", "-c")
     ast.parse(program)
     return program, then.removeprefix("  Then add: ").split()
@@ -141,3 +143,7 @@ def test_the_export_command_quotes_what_the_recipe_says(tmp_path, text):
     constants = [node.value for node in ast.walk(ast.parse(program)) if isinstance(node, ast.Constant)]
     assert sorted(constants) == sorted([text, text, text, flags[1]])
     assert shlex.quote(flags[1]) == flags[1]
+
+
+def test_json_in_a_flag_may_escape_an_emoji_as_python_does(tmp_path):
+    assert 'names "a😀"' in refusal(tmp_path, {}, "--dataset_mixer", r'{"a\ud83d\ude00": 1}')
