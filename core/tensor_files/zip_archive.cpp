@@ -6,7 +6,8 @@
 #include "core/support/units.h"
 #include "core/tensor_files/tensor_file.h"
 
-// The records are those of PKWARE's APPNOTE.TXT, section 4.3.
+// The records are those of PKWARE's APPNOTE.TXT, section 4.3. No library serves here: Debian 12's minizip
+// misreads zip64 sizes, libzip gives no offsets, and LibTorch's reader does not say what is compressed.
 namespace ringtune {
 namespace {
 
