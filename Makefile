@@ -23,7 +23,8 @@ FRESH = $(shell grep -qsx 'RINGTUNE_PYTHON:.*='$(PYTHON) $(FOLDER)/CMakeCache.tx
 CONFIGURE = $(TOOLS) cmake --preset $(PRESET) $(FRESH) --log-level=NOTICE -DRINGTUNE_PYTHON=$(PYTHON) $(CMAKE_ARGS)
 BUILD := $(TOOLS) cmake --build $(FOLDER) --parallel $(JOBS)
 
-.PHONY: all install cuda12 demo test test-cluster test-openmpi5 test-package test-programs lint format bench fuzz gpu-kit gpu-estimate clean
+.PHONY: all install cuda12 demo check test test-cluster test-openmpi5 test-package test-real-model test-programs \
+        lint lint-text lint-cpp format bench fuzz gpu-kit gpu-estimate clean
 .NOTPARALLEL:
 
 all:
@@ -46,13 +47,25 @@ test-programs:
 	@$(CONFIGURE) -DRINGTUNE_TESTS=ON
 	@$(BUILD) --target all test_programs
 
+# Many tests wait for a rank or a deadline, so there are more workers than cores.
+PYTEST := $(PYTHON) -m pytest -q --numprocesses $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
+CTEST := $(TOOLS) ctest --test-dir build --parallel $(JOBS) --output-on-failure
+
 test: test-programs
-	$(TOOLS) ctest --test-dir build --parallel $(JOBS) --output-on-failure
-	$(PYTHON) -m pytest -q --numprocesses $(JOBS) --maxprocesses 8 --dist loadfile --ignore tests/cluster
+ifdef ARGS
+	$(PYTHON) -m pytest -q --ignore tests/cluster $(ARGS)
+else
+	$(CTEST)
+	$(PYTEST) --ignore tests/cluster --durations 10
+endif
+
+check: lint-text test-programs
+	$(CTEST) --exclude-regex 'stand_in|every_kernel_ran|gpu_kernel'
+	$(PYTEST) --ignore tests/cluster -m fast
 
 test-cluster: test-programs
 	@$(SETUP) --cluster
-	$(PYTHON) -m pytest -q tests/cluster
+	$(PYTHON) -m pytest -q tests/cluster $(ARGS)
 
 # The same folder depth and preset as build, so that ccache has nearly every file.
 test-openmpi5:
@@ -65,11 +78,21 @@ test-openmpi5:
 
 test-package:
 	@$(SETUP) --test --mpich
-	RINGTUNE_WHOLE_BUILDS=1 $(PYTHON) -m pytest -q tests/deploy/test_package_builds.py $(ARGS)
+	$(PYTHON) -m pytest -q tests/deploy/check_package_builds.py $(ARGS)
 
-lint: test-programs
-	@$(SETUP) --lint
+test-real-model: test-programs
+	$(PYTHON) -m pytest -q -rP tests/simulated_gpu/check_real_model.py
+
+lint: lint-text lint-cpp
+
+# All the checks that need no build.
+lint-text:
+	@$(SETUP) --test --lint
 	@$(TOOLS) .ci/lint
+
+lint-cpp: test-programs
+	@$(SETUP) --lint
+	@$(TOOLS) .ci/lint --tidy
 
 format:
 	@$(SETUP) --lint

@@ -62,7 +62,7 @@ for argument in "$@"; do
   case $argument in
     --test) packages+=(libgmock-dev libgtest-dev openssl patchelf) requirements+=(test parquet templates transformers4) ;;
     --cluster) packages+=(default-jre-headless iproute2 libpmix-dev slurm-client slurmctld slurmd) requirements+=(cluster) ;;
-    --bench) packages+=(python3-dev) requirements+=(bench) ;;
+    --bench) packages+=(python3-dev) ;;
     --browser) packages+=(chromium chromium-driver) ;;
     --mpich) packages+=(git libmpich-dev mpich) ;;
     --openmpi5) wants_openmpi5=true ;;

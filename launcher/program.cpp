@@ -13,6 +13,7 @@
 #include "distributed/launch/launchers.h"
 #include "distributed/watchdog/supervisor.h"
 #include "distributed/watchdog/watchdog.h"
+#include "kernels/devices/cuda_device.h"
 #include "launcher/commands/command_table.h"
 #include "launcher/read_options.h"
 
@@ -119,25 +120,35 @@ ExitStatus run_as_rank(const std::optional<Launcher>& launcher, const Request& r
   exit_now(ExitStatus::kFailed);
 }
 
-}  // namespace
-
-int run_program(const std::vector<std::string>& arguments, DeviceOpener open) {
-  std::set_terminate(report_and_exit);
+ExitStatus run_arguments(const std::vector<std::string>& arguments, DeviceOpener open) {
   try {
     if (const auto answer = plain_answer(arguments)) {
       print_result(*answer);
-      return static_cast<int>(ExitStatus::kDone);
+      return ExitStatus::kDone;
     }
     const Request request(arguments);
     const std::optional<Launcher> launcher = detect_launcher(environment);
-    if (const auto status = launcher ? std::nullopt : run_on_local_ranks(request, arguments)) return *status;
-    return static_cast<int>(run_as_rank(launcher, request, open));
+    if (const auto status = launcher ? std::nullopt : run_on_local_ranks(request, arguments))
+      return static_cast<ExitStatus>(*status);
+    return run_as_rank(launcher, request, open);
   } catch (...) {
     const Error error = explain(std::current_exception());
     log::error(error.what());
     log::flush();
-    return static_cast<int>(error.status());
+    return error.status();
   }
+}
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& arguments, DeviceOpener open) {
+  std::set_terminate(report_and_exit);
+  const ExitStatus status = run_arguments(arguments, open);
+  // Taking LibTorch's operators apart at exit costs a tenth of a second. Only CUDA's profilers need an
+  // orderly exit.
+  if (has_opened_cuda_device()) return static_cast<int>(status);
+  std::fflush(nullptr);
+  exit_now(status);
 }
 
 }  // namespace ringtune

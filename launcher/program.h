@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// The whole program. Returns its exit status.
+// The whole program. It returns the exit status, or ends the process with it.
 int run_program(const std::vector<std::string>& arguments, DeviceOpener open);
 
 }  // namespace ringtune

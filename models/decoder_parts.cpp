@@ -18,11 +18,11 @@ RotaryAttention::RotaryAttention(Layers& layers, const std::string& module, cons
       qkv_proj_(declare_qkv(layers, module, config)),
       o_proj_{layers.linear(module + ".", {{config.output_name, config.width}},
                             attention_.heads().query_width(), config.output_bias),
-              {module + ".output", config.output_dropout}} {
-  if (const std::optional<double> epsilon = config.head_norm_epsilon) {
-    head_norms_ = {layers.rms_norm(module + ".q_norm", attention_.heads().size, *epsilon),
-                   layers.rms_norm(module + ".k_norm", attention_.heads().size, *epsilon)};
-  }
+              {module + ".output", config.output_dropout}} {}
+
+void RotaryAttention::add_head_norms(Layers& layers, const std::string& module, double epsilon) {
+  head_norms_ = {layers.rms_norm(module + ".q_norm", attention_.heads().size, epsilon),
+                 layers.rms_norm(module + ".k_norm", attention_.heads().size, epsilon)};
 }
 
 Heads RotaryAttention::rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const {

@@ -31,12 +31,14 @@ class RotaryAttention {
     AttentionSpec attention;
     bool qkv_bias = false;
     bool output_bias = false;
-    std::optional<double> head_norm_epsilon;  // set when queries and keys are normalised, head by head
     std::string output_name = "o_proj";
     double output_dropout = 0;
   };
 
   RotaryAttention(Layers& layers, const std::string& module, const Config& config);
+
+  // Queries and keys are then normalised, head by head.
+  void add_head_norms(Layers& layers, const std::string& module, double epsilon);
 
   Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x,
                     const Tensor& residual) const {

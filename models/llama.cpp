@@ -40,8 +40,7 @@ struct Config : DecoderConfig {
     return {.width = width,
             .attention = {AttentionSpec::Kind::kCausal, heads, attention_dropout, windows[block]},
             .qkv_bias = qkv_bias,
-            .output_bias = output_bias,
-            .head_norm_epsilon = norms_heads ? std::optional(norm_epsilon) : std::nullopt};
+            .output_bias = output_bias};
   }
 
   double norm_epsilon;
@@ -60,7 +59,9 @@ class Block {
         self_attn_(layers, prefix + "self_attn", config.attention_of(index)),
         post_attention_layernorm_(
             layers.rms_norm(prefix + "post_attention_layernorm", config.width, config.norm_epsilon)),
-        mlp_(layers, prefix + "mlp", config.width, config.mlp_width, config.mlp_bias) {}
+        mlp_(layers, prefix + "mlp", config.width, config.mlp_width, config.mlp_bias) {
+    if (config.norms_heads) self_attn_.add_head_norms(layers, prefix + "self_attn", config.norm_epsilon);
+  }
 
   Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
     return in_tiles(pass, {attend(pass, rotation, x)},

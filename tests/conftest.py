@@ -7,6 +7,29 @@ os.environ["TORCHDYNAMO_DISABLE"] = "1"
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 pytest.register_assert_rewrite("tests.support")
 
+# The tier of `make check`: the libraries through their probes, and a few whole runs of each main kind.
+FAST = (
+    "tests/test_layout.py",
+    "tests/kernels/",
+    "tests/core/chat/",
+    "tests/core/data/",
+    "tests/core/hub/",
+    "tests/core/metrics/",
+    "tests/core/options/",
+    "tests/core/text/",
+    "tests/core/checkpoint/test_token_rules_1.py",
+    "tests/core/train/test_step_budget.py",
+    "tests/launcher/test_commands.py",
+    "tests/models/test_llama.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(FAST):
+            item.add_marker("fast")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_token_cache(tmp_path_factory):

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/options/batch_options.h"
 #include "core/support/error.h"
 #include "kernels/ops/random.h"
 

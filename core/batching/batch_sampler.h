@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/options/batch_options.h"
-
 namespace ringtune {
+
+struct BatchOptions;
 
 // The rows in an update: global_batch_size, or else what the per-device options give on so many ranks.
 int64_t global_batch_size_of(const BatchOptions& options, int ranks);

@@ -4,6 +4,7 @@
 
 #include "core/generate/settings.h"
 #include "core/generate/taught_config.h"
+#include "core/options/generation_options.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
 

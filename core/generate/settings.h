@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "core/generate/answer_lengths.h"
-#include "core/options/generation_options.h"
 #include "core/support/files.h"
 #include "core/text/token_id.h"
 
 namespace ringtune {
+
+struct GenerationOptions;
 
 // When a beam search that holds num_beams finished sequences ends: early_stopping true, false and "never".
 enum class EarlyStopping { kAtOnce, kWhenBetterIsUnlikely, kWhenBetterIsImpossible };

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "core/options/peft_options.h"
 #include "core/support/json.h"
 #include "core/text/regex.h"
 

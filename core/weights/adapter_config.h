@@ -4,10 +4,11 @@
 #include <optional>
 #include <span>
 
-#include "core/options/peft_options.h"
 #include "core/support/files.h"
 
 namespace ringtune {
+
+struct PeftOptions;
 
 class JsonFields;
 

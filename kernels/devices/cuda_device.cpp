@@ -183,9 +183,14 @@ void configure_allocator(c10::DeviceIndex device) {
   }
 }
 
+bool is_opened = false;
+
 }  // namespace
 
+bool has_opened_cuda_device() { return is_opened; }
+
 std::unique_ptr<Device> open_cuda_device(int index) {
+  is_opened = true;
   const auto device = static_cast<c10::DeviceIndex>(index);
   C10_CUDA_CHECK(cudaSetDevice(index));
   at::globalContext().lazyInitDevice(at::kCUDA);
@@ -199,6 +204,8 @@ std::unique_ptr<Device> open_cuda_device(int index) {
 }  // namespace ringtune
 
 #else
+
+bool ringtune::has_opened_cuda_device() { return false; }
 
 std::unique_ptr<ringtune::Device> ringtune::open_cuda_device(int /*index*/) {
   TORCH_CHECK(false, "this build has no GPU code, because ", build::kCpuOnlyBecause);

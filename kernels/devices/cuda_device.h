@@ -8,4 +8,6 @@ namespace ringtune {
 // takes memory on GPU 0 as well.
 std::unique_ptr<Device> open_cuda_device(int index);
 
+bool has_opened_cuda_device();
+
 }  // namespace ringtune

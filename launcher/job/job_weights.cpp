@@ -3,6 +3,7 @@
 #include "core/hub/weight_files.h"
 #include "core/options/batch_options.h"
 #include "core/options/model_options.h"
+#include "core/options/peft_options.h"
 #include "core/support/activity.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
@@ -106,6 +107,10 @@ void JobWeights::compact(const Compute& compute) {
   storage_ = WeightStorage::kCompact;
   compact_base_weights(job_.model->layers(), *source_,
                        weight_format(job_.options.peft(), compute.dtype, storage_), compute.device);
+}
+
+WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage) {
+  return {compute, options.load_in_4bit, options.bnb_4bit_use_double_quant, storage};
 }
 
 DType stored_dtype_of(const Job& job) {

@@ -30,9 +30,7 @@ class JobWeights {
   std::unique_ptr<WeightSource> source_;
 };
 
-inline WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage) {
-  return {compute, options.load_in_4bit, options.bnb_4bit_use_double_quant, storage};
-}
+WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage);
 
 // The dtype that config.json names.
 DType stored_dtype_of(const Job& job);

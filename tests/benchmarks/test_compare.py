@@ -24,8 +24,6 @@ def contest(tiny, tmp_path):
 
 
 def test_a_padding_free_peer_finds_ringtunes_loss(contest):
-    # The tests' own set-up installs TRL for its chat templates, but not what its trainer imports.
-    pytest.importorskip("datasets", reason="needs TRL's trainer: run deploy/setup.sh --bench")
     recipe = Recipe(2, padding_free=True)
     assert len(contest.peer(recipe).losses) == 2
     assert contest.checked == {recipe}

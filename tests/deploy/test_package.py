@@ -1,4 +1,4 @@
-"""Installs the existing build. test_package_builds.py has the checks that compile a package of their own."""
+"""Installs the existing build. check_package_builds.py has the checks that compile a package of their own."""
 
 import json
 import os

@@ -67,4 +67,7 @@ def test_is_read_as_transformers_reads_it(family, removed, changes, tmp_path):
 @pytest.mark.parametrize(("family", "task"), [("bart", "causal_lm"), ("llama", "seq2seq")])
 def test_a_task_must_suit_the_model(family, task, tmp_path):
     tiny = make_tiny(tmp_path, family=family)
-    assert "classification or" in the_error(run("preview", **{**tiny.options, "adapter": None}, task=task))
+    message = the_error(run("preview", **{**tiny.options, "adapter": None}, task=task))
+    suitable = message.partition("its task is")[2]
+    assert "classification" in suitable
+    assert task not in suitable

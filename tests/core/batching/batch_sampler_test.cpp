@@ -8,6 +8,7 @@
 
 #include "core/batching/bins.h"
 #include "core/optim/loss_scale.h"
+#include "core/options/batch_options.h"
 #include "kernels/attention.h"
 
 namespace ringtune {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/generate/search.h"
+#include "core/options/generation_options.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {

@@ -18,10 +18,6 @@ from tests.support.paths import ROOT
 from tests.support.program import MPI_ENVIRONMENT, MPIRUN, command_line, read_adapter, read_result
 from tests.support.tiny import make_tiny
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("RINGTUNE_WHOLE_BUILDS"), reason="takes whole builds: run make test-package"
-)
-
 MPICH_ON_LOOPBACK = {"HYDRA_IFACE": "lo", "UCX_TLS": "self,sm", "UCX_NET_DEVICES": "lo"}
 # Its links into the checkout are relative, so ccache knows them from one test to the next.
 BUILD_FOLDER = {"SKBUILD_BUILD_DIR": "build-wheel"}

@@ -1,8 +1,6 @@
-"""The main job, on real weights and data. It takes minutes, so only RINGTUNE_EXHAUSTIVE=1 runs it."""
+"""The main job, on real weights and data. It takes minutes, so only `make test-real-model` runs it."""
 
-import os
 
-import pytest
 
 from tests.support import agreement
 from tests.support.paths import REAL_INPUTS, needs_real_inputs
@@ -11,7 +9,6 @@ from tests.support.simulated import on_gpu
 
 
 @needs_real_inputs
-@pytest.mark.skipif(not os.environ.get("RINGTUNE_EXHAUSTIVE"), reason="set RINGTUNE_EXHAUSTIVE=1")
 def test_smollm2_on_two_gpus_gives_the_cpus_result(tmp_path):
     job = {
         "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
