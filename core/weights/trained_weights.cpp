@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/options/model_options.h"
+#include "core/options/peft_options.h"
 #include "core/support/error.h"
 
 namespace ringtune {

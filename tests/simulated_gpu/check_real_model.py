@@ -1,7 +1,5 @@
 """The main job, on real weights and data. It takes minutes, so only `make test-real-model` runs it."""
 
-
-
 from tests.support import agreement
 from tests.support.paths import REAL_INPUTS, needs_real_inputs
 from tests.support.program import train
