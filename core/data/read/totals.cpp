@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 
 #include "core/data/read/csv_fields.h"
@@ -11,20 +12,46 @@
 namespace ringtune {
 namespace {
 
-constexpr auto kWords =
-    std::to_array<std::string_view>({"total", "totals", "grand total", "subtotal", "sum", "count"});
+constexpr auto kWords = std::to_array<std::string_view>(
+    {"total", "totals", "grand total", "subtotal", "sum", "count", "average", "mean"});
 
 bool is_word_for_totals(std::string_view field) {
   if (field.ends_with(':')) field.remove_suffix(1);
   return field.size() < 16 && std::ranges::count(kWords, ascii_lower(field)) > 0;
 }
 
-std::optional<double> number_in(std::string_view field) {
+struct Number {
+  double value;
+  double rounding;  // half of its last decimal place; 0 if it has none
+};
+
+std::optional<Number> number_in(std::string_view field) {
   if (field.size() > 32 || field.find_first_not_of("0123456789-.,") != std::string_view::npos)
     return std::nullopt;
   std::string digits(field);
+  // A comma parts thousands if three digits follow it, and otherwise decimals.
+  if (const size_t comma = digits.rfind(',');
+      comma != std::string::npos && digits.find('.') == std::string::npos &&
+      (comma + 4 != digits.size() || digits.starts_with("0,") || digits.starts_with("-0,")))
+    digits[comma] = '.';
   std::erase(digits, ',');
-  return parse_exactly<double>(digits);
+  const std::optional<double> value = parse_exactly<double>(digits);
+  if (!value) return std::nullopt;
+  const size_t point = digits.find('.');
+  return Number{*value, point == std::string::npos ? 0 : 5 / std::pow(10.0, digits.size() - point)};
+}
+
+// A spreadsheet saves its numbers as it shows them, rounded.
+bool agrees(const Number& first, const Number& second) {
+  return std::abs(first.value - second.value) <=
+         first.rounding + second.rounding + 1e-12 * std::abs(first.value);
+}
+
+// Small whole numbers are too likely to be labels.
+bool sums_up(const Number& number, const Number& sum, double rows) {
+  const bool has_fraction = number.value != std::floor(number.value);
+  if (has_fraction && agrees(number, {sum.value / rows, sum.rounding / rows})) return true;
+  return (has_fraction || std::abs(number.value) > 2) && (number.value == rows || agrees(number, sum));
 }
 
 }  // namespace
@@ -35,10 +62,10 @@ void TotalsFinder::add(std::span<const std::string> fields, int64_t line) {
   int64_t texts = 0;
   for (size_t i = 0; i < fields.size(); ++i) {
     const std::string_view field = trimmed(fields[i]);
-    if (const std::optional<double> number = number_in(field)) {
+    if (const std::optional<Number> number = number_in(field)) {
       candidate.number_columns.push_back(i);
       candidate.adds_up |=
-          *number > 2 && (*number == static_cast<double>(rows_) || *number == columns_[i].sum);
+          rows_ > 0 && sums_up(*number, {columns_[i].sum, columns_[i].rounding}, static_cast<double>(rows_));
     } else if (!field.empty() && ++texts == 1 && candidate.number_columns.empty() &&
                is_word_for_totals(field)) {
       candidate.word_column = i;
@@ -50,10 +77,12 @@ void TotalsFinder::add(std::span<const std::string> fields, int64_t line) {
   }
   for (size_t i = 0; i < fields.size(); ++i) {
     const std::string_view field = trimmed(fields[i]);
-    const std::optional<double> number = number_in(field);
+    const std::optional<Number> number = number_in(field);
     columns_[i].numbers += number ? 1 : 0;
     columns_[i].texts += number || field.empty() ? 0 : 1;
-    columns_[i].sum += number.value_or(0);
+    if (!number) continue;
+    columns_[i].sum += number->value;
+    columns_[i].rounding += number->rounding;
   }
   last_line_ = line;
   ++rows_;

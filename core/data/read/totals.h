@@ -21,12 +21,13 @@ class TotalsFinder {
     int64_t numbers = 0;
     int64_t texts = 0;
     double sum = 0;
+    double rounding = 0;  // the most that the sum can be off
   };
   struct Candidate {
     int64_t line = 0;
     size_t word_column = 0;
     std::vector<size_t> number_columns;
-    bool adds_up = false;  // a number is the count or the sum of the rows above
+    bool adds_up = false;  // a number is the count, the sum or the mean of the rows above
   };
 
   std::vector<Column> columns_;  // of the other rows
