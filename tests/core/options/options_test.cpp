@@ -264,6 +264,60 @@ TEST(Options, NamesOnlyTheDefaultsInForce) {
   EXPECT_THAT(defaults_that_differ_from_trl(settled), Not(Contains(HasSubstr("dtype"))));
 }
 
+void change(std::string& text) { text += "x"; }
+void change(Words& words) { words.emplace_back("x"); }
+void change(bool& truth) { truth = !truth; }
+void change(Truncation& truncation) { truncation = Truncation::kDrop; }
+template <class T>
+void change(std::optional<T>& unset) {
+  unset = T{1};
+}
+
+TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
+  DataOptions options;
+  // A new member does not compile until it is listed here.
+  auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column, labels,
+         ignored_labels, prompt_column, completion_column, messages_column, keep_columns, max_length,
+         max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss, as_chat,
+         chat_template, eos_token, is_truncation_given, prefers_text_column] = options;
+  const auto key_with_changed = [&](auto& member) {
+    options = {};
+    change(member);
+    return settings_that_shape_data(options);
+  };
+  const auto keys_with_changed = [&](auto&... members) { return Words{key_with_changed(members)...}; };
+  const std::string unchanged = settings_that_shape_data({});
+
+  const Words keys =
+      keys_with_changed(encoding, text_column, text_pair_column, label_column, labels, ignored_labels,
+                        prompt_column, completion_column, messages_column, keep_columns, max_length,
+                        max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss,
+                        as_chat, chat_template, eos_token, prefers_text_column);
+  EXPECT_THAT(keys, Not(Contains(unchanged)));
+  EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size());
+  // The cache goes by what the files hold, and by the rule that is_truncation_given leads to.
+  EXPECT_THAT(keys_with_changed(train_file, eval_file, predict_file, is_truncation_given),
+              testing::Each(unchanged));
+}
+
+TEST(Options, RanksMayDifferOnlyInPathsLimitsAndPlans) {
+  Words free_to_differ;
+  for (const OptionGroup& group : option_table()) {
+    for (const OptionSpec& option : group.options) {
+      if (may_differ_between_ranks(std::string(option.name))) free_to_differ.emplace_back(option.name);
+    }
+  }
+  EXPECT_THAT(
+      free_to_differ,
+      testing::UnorderedElementsAreArray(split_words(
+          "model_name_or_path cache_dir adapter train_file eval_file predict_file output_file "
+          "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint nproc "
+          "attn_implementation "
+          "memory_limit host_memory_limit micro_batch_tokens gradient_checkpointing recomputed_blocks "
+          "activation_offloading offload_optimizer mlp_tile_tokens loss_chunk_tokens "
+          "keep_expanded_weights")));
+}
+
 TEST(Options, EveryNameIsUniqueAndDocumented) {
   const std::string help = options_help();
   const std::string page = options_markdown();
