@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +90,22 @@ def test_a_damaged_checkpoint_takes_no_sound_ones_place(job, out):
     flip(out / "checkpoint-4/optimizer.safetensors")
     train(out, **job | {"max_steps": 3}, **AUTO, save_total_limit=2)
     assert checkpoints(out) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("harm", "name"), [(cut, "notes.txt"), (Path.unlink, "notes.txt"), (Path.unlink, "plots/metrics.jsonl")]
+)
+def test_a_users_file_outlives_the_manifest_of_its_checkpoint(job, out, harm, name):
+    """Whether the checkpoint is in the run's way, or one too many."""
+    mine = out / "checkpoint-4" / name
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    harm(out / "checkpoint-4/manifest.json")
+    for afresh_or_resumed in (AUTO, {"overwrite_output_dir": True}):
+        assert f"did not write {mine}" in the_error(run("train", **job, **afresh_or_resumed, output_dir=out))
+    train(out, **job | {"max_steps": 3}, **AUTO, save_total_limit=1)
+    assert checkpoints(out) == [3, 4]
+    assert mine.read_text() == "mine"
 
 
 def test_a_checkpoint_of_a_later_format_is_not_taken_for_damage(job, out):
