@@ -35,6 +35,7 @@ double pearson_correlation(std::span<const RowOutcome> outcomes) {
     squares.expected += deviation.expected * deviation.expected;
     squares.predicted += deviation.predicted * deviation.predicted;
   }
+  if (squares.expected == 0 || squares.predicted == 0) return NAN;
   return std::clamp(products / std::sqrt(squares.expected * squares.predicted), -1.0, 1.0);
 }
 

@@ -92,6 +92,11 @@ Html overview(const OrderedJson& summary) {
                                    {"eval_baseline_accuracy", "Always answering the largest class"}}) {
     if (evaluation.contains(key)) add(title, fmt::format("{:.3f}", evaluation.at(key).get<double>()));
   }
+  for (const auto& [key, title] :
+       {std::pair("eval_mse", "Mean squared error"), {"eval_baseline_mse", "Always answering the mean"}}) {
+    if (const OrderedJson value = evaluation.value(key, OrderedJson()); value.is_number())
+      add(title, fmt::format("{:.4g}", value.get<double>()));
+  }
   if (summary.contains("best_evaluation"))
     add("Best evaluation", "step " + text_of(summary.at("best_evaluation").at("step")));
   return html(R"(<progress value="{}" max="{}"></progress><dl class="tiles">{}</dl>)", steps, total, tiles);
@@ -107,11 +112,15 @@ constexpr std::array kTraining{Plotted{"loss", "Loss"}, Plotted{"learning_rate",
                                Plotted{"grad_norm", "Gradient norm", true},
                                Plotted{"tokens_per_second", "Tokens/s", true},
                                Plotted{"loss_scale", "Loss scale", true}};
-constexpr std::array kEvaluation{
-    Plotted{"eval_loss", "Evaluation loss"}, Plotted{"eval_perplexity", "Perplexity"},
-    Plotted{"eval_accuracy", "Accuracy"},    Plotted{"eval_macro_f1", "Macro F1"},
-    Plotted{"eval_rouge1", "ROUGE-1"},       Plotted{"eval_rouge2", "ROUGE-2"},
-    Plotted{"eval_rougeL", "ROUGE-L"}};
+constexpr std::array kEvaluation{Plotted{"eval_loss", "Evaluation loss"},
+                                 Plotted{"eval_perplexity", "Perplexity"},
+                                 Plotted{"eval_accuracy", "Accuracy"},
+                                 Plotted{"eval_macro_f1", "Macro F1"},
+                                 Plotted{"eval_pearson", "Pearson correlation"},
+                                 Plotted{"eval_spearman", "Spearman correlation"},
+                                 Plotted{"eval_rouge1", "ROUGE-1"},
+                                 Plotted{"eval_rouge2", "ROUGE-2"},
+                                 Plotted{"eval_rougeL", "ROUGE-L"}};
 
 Html charts(const RunView& view, std::span<const Plotted> wanted) {
   Html figures;

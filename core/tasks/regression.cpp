@@ -29,6 +29,8 @@ float read_number(const Cell& cell, const std::string& place) {
     refuse("missing", "Give the row a number, or add NaN to ignored_labels to leave such rows out.");
   const std::string written = fmt::format("\"{:.40}\"", text);
   if (text.starts_with('+')) text.erase(0, 1);
+  if (constexpr std::string_view kMinusSign = "\u2212"; text.starts_with(kMinusSign))
+    text.replace(0, kMinusSign.size(), "-");
   // Spreadsheets in many languages write a decimal comma. In 1,250 it may also part thousands.
   const size_t comma = text.find(',');
   const bool may_part_thousands = comma != std::string::npos && comma + 4 == text.size() &&
@@ -36,7 +38,9 @@ float read_number(const Cell& cell, const std::string& place) {
   std::ranges::replace(text, ',', '.');
   const std::optional<double> number = parse_exactly<double>(text);
   if (!number)
-    refuse(written, "Write it as a plain number, such as 3.5, or name its column with label_column.");
+    refuse(written,
+           "Write it as a plain number, such as -1250.5, with no unit and no mark between thousands. Or "
+           "leave such rows out with ignored_labels, or name another column with label_column.");
   if (may_part_thousands)
     refuse(written + ", whose comma may part thousands or decimals",
            "Write the numbers with a decimal point and no commas.");

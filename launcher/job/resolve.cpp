@@ -137,6 +137,11 @@ const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits,
   const auto format = goes_by_columns
                           ? infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder())
                           : std::nullopt;
+  // A column such as "score" does not tell the task, but a model whose head gives one number does.
+  if (format != RowFormat::kLabelledText && has_sequence_head(*job.config)) {
+    const auto head = find_saved_head(*job.config, traits, nullptr);
+    if (head && head->names.size() == 1) return task_of_head(task_for_rows(RowFormat::kLabelledText), 1);
+  }
   return format ? task_for_rows(*format) : generating_task(traits.kind);
 }
 

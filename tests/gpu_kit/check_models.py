@@ -20,6 +20,7 @@ MODELS = {
     "mistral": {"family": "mistral"},
     "qwen2": {"family": "qwen2"},
     "qwen3-classifier": {"family": "qwen3", "task": "classification", "rows": CLASSIFIER_ROWS},
+    "qwen2-regression": {"family": "qwen2", "task": "regression", "rows": CLASSIFIER_ROWS},
     "phi": {"family": "phi", "config": {"resid_pdrop": 0.1}},
     "bart": {"family": "bart", "config": {"dropout": 0.1, "activation_dropout": 0.1}},
 }
@@ -75,8 +76,8 @@ def first_steps(models, tmp_path_factory):
 
         def start(name, model, **options):
             job = {**models[model].options, **JOB, **agreement.SHOW_GRADIENTS, **options}
-            # The tolerance is for a mean over many targets, and a classifier has only one in a row.
-            if models[model].task == "classification":
+            # The tolerance is for a mean over many targets, and these tasks have only one in a row.
+            if models[model].task in ("classification", "regression"):
                 job["global_batch_size"] = CLASSIFIER_ROWS
             return pool.submit(train, folder / name, **job)
 
@@ -116,6 +117,17 @@ def test_beam_search(model, models, show):
     texts = answers("predict", **job, device=DEVICE, nproc=1, dtype="float32")
     assert texts == answers("predict", **job)
     show(f"{len(texts)} texts are the CPU's")
+
+
+def test_regression_metrics(models, show):
+    job = {**models["qwen2-regression"].options, "eval_file": models["qwen2-regression"].data}
+    (found,), (expected,) = (
+        answers("eval", **job, device=DEVICE, nproc=1, dtype="float32"),
+        answers("eval", **job),
+    )
+    assert found["eval_mse"] == pytest.approx(expected["eval_mse"], rel=TOLERANCES["float32"].loss)
+    assert found["eval_pearson"] == pytest.approx(expected["eval_pearson"], abs=TOLERANCES["float32"].loss)
+    show(f"MSE {found['eval_mse']:.4f} and Pearson {found['eval_pearson']:.4f} are the CPU's")
 
 
 def test_attention_dropout_replays(tmp_path, show):

@@ -10,6 +10,7 @@ EXAMPLES = {
     "llama_qlora": ({}, "eval_perplexity"),
     "phi_full": ({"family": "phi"}, None),
     "bart_classifier": ({"family": "bart", "task": "classification"}, "eval_macro_f1"),
+    "bart_regression": ({"family": "bart", "task": "regression"}, "eval_pearson"),
     "bart_summariser": ({"family": "bart"}, "eval_rougeL"),
 }
 

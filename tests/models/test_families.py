@@ -25,6 +25,7 @@ CLASSIFY = {"task": "classification"}
 CASES = {
     **{family: {"family": family} for family in FAMILIES if family != "llama"},
     **{f"{family} classifier": {"family": family, **CLASSIFY} for family in FAMILIES},
+    **{f"{family} regression": {"family": family, "task": "regression"} for family in ("llama", "bart")},
     "qwen3, yarn and biases": {
         "family": "qwen3",
         "config": {"rope_parameters": YARN, "attention_bias": True},
@@ -98,6 +99,7 @@ def without_key_biases(tensors):
         {"family": "phi", "config": {"partial_rotary_factor": 1.0}},
         {"family": "bart"},
         {"family": "bart", **CLASSIFY},
+        {"task": "regression"},
     ],
     ids=str,
 )

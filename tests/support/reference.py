@@ -47,7 +47,7 @@ def load(
 
 def padded(rows):
     def column(values, filler):
-        if isinstance(values[0], int):
+        if not isinstance(values[0], list):
             return torch.tensor(values)
         return torch.tensor([value + [filler] * (max(map(len, values)) - len(value)) for value in values])
 

@@ -76,6 +76,7 @@ FAMILIES = {
 TASKS = {
     "causal_lm": (AutoModelForCausalLM, "CAUSAL_LM"),
     "classification": (AutoModelForSequenceClassification, "SEQ_CLS"),
+    "regression": (AutoModelForSequenceClassification, "SEQ_CLS"),
     "seq2seq": (AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM"),
 }
 
@@ -123,6 +124,8 @@ class Tiny:
         def encoded(row):
             if self.task == "classification":
                 return encode(row["text"], row.get("text_pair")).ids, CLASSES.index(row["label"])
+            if self.task == "regression":
+                return encode(row["text"]).ids, row["score"]
             if self.task == "seq2seq":
                 return encode(row["prompt"]).ids, encode(row["completion"]).ids
             ids = encode(row["prompt"] + row["completion"] + EOS).ids
@@ -143,6 +146,9 @@ def make_rows(task, count, seed=1):
         return [
             {"text": sentence(chance, 1, 20), "label": CLASSES[row % len(CLASSES)]} for row in range(count)
         ]
+    if task == "regression":
+        # In halves, so that some are equal.
+        return [{"text": sentence(chance, 1, 20), "score": chance.randint(-3, 9) / 2} for _ in range(count)]
     return [
         {"prompt": sentence(chance, 1, 12), "completion": " " + sentence(chance, 1, 20)} for _ in range(count)
     ]
@@ -152,6 +158,8 @@ def make_model(family, task, config):
     settings = {**FAMILIES[family], "bos_token_id": 0, "eos_token_id": 1}
     if task == "classification":
         settings |= {"id2label": dict(enumerate(CLASSES)), "pad_token_id": PAD_ID}
+    if task == "regression":
+        settings |= {"num_labels": 1, "problem_type": "regression", "pad_token_id": PAD_ID}
     torch.manual_seed(0)
     model = TASKS[task][0].from_config(AutoConfig.for_model(family, **{**settings, **config}))
     for name, tensor in model.state_dict().items():
@@ -173,7 +181,7 @@ def make_tiny(
     (tiny.model / "tokenizer_config.json").write_text(json.dumps(names))
 
     settings = {"r": 5, "lora_alpha": 7, "target_modules": "all-linear"}
-    if (family, task) == ("bart", "classification"):
+    if family == "bart" and task != "seq2seq":
         settings["modules_to_save"] = ["classification_head"]
         settings["target_modules"] = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
     adapted = get_peft_model(

@@ -27,6 +27,9 @@ CASES = {
     "decoder classifier adapter": ("llama", "classification", True),
     "bart classifier adapter": ("bart", "classification", True),
     "bart classifier model": ("bart", "classification", False),
+    "decoder regression adapter": ("llama", "regression", True),
+    "bart regression adapter": ("bart", "regression", True),
+    "bart regression model": ("bart", "regression", False),
     "seq2seq adapter": ("bart", "seq2seq", True),
     "seq2seq model": ("bart", "seq2seq", False),
 }
@@ -52,6 +55,8 @@ def make_base(folder, family):
 def row_of(task, prompt, answer):
     if task == "causal_lm":
         return {"messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]}
+    if task == "regression":
+        return {"text": prompt, "score": len(answer) / 4}
     return (
         {"text": prompt, "label": answer}
         if task == "classification"
@@ -68,13 +73,15 @@ def cases(tmp_path_factory):
         data = write_rows(folder / "rows.jsonl", [row_of(task, *pair) for pair in PAIRS.items()])
         job = {"model_name_or_path": bases[family], "train_file": data, "use_peft": use_peft}
         job |= {"chat_template": TEMPLATE} if task == "causal_lm" else {}
-        steps = 2 if task == "classification" else 100
+        job |= {"task": task} if task == "regression" else {}
+        key = {"classification": "scores", "regression": "score"}.get(task)
+        steps = 2 if key else 100
         train(folder / "out", **job, load_in_4bit=False, max_steps=steps, learning_rate=5e-3)
         expected = [answer + ("<s>" if task == "causal_lm" else "") for answer in PAIRS.values()]
-        if task == "classification":
+        if key:
             weights = {"adapter" if use_peft else "model_name_or_path": folder / "out"}
             lines = answers("predict", **weights, predict_file=data)
-            expected = [pytest.approx(line["scores"], abs=1e-4) for line in lines]
+            expected = [pytest.approx(line[key], abs=1e-4) for line in lines]
         case = {"folder": str(folder), "task": task, "texts": list(PAIRS)}
         found[name] = case | {"lines": python_in(folder / "out/README.md")}, expected
     case, expected = found["chat adapter"]

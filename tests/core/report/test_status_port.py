@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.program import run, the_error
 from tests.support.running import PATIENCE, start, wait_until
+from tests.support.tiny import make_tiny
 
 ENDLESS = {"max_steps": 10**8, "logging_steps": 1, "save_strategy": "no"}
 
@@ -66,6 +67,14 @@ def test_serves_metrics_and_the_report_and_nothing_else(tiny, tmp_path):
         assert ask(port, "/metrics", "POST")[0] == 405
         assert ask(port, "/metrics", "GET(")[0] == 400
         assert {ask(port, path)[0] for path in ("/summary.json", "/../model/config.json")} == {404}
+
+
+def test_serves_the_metrics_of_regression(tmp_path):
+    tiny = make_tiny(tmp_path, task="regression")
+    with serving(tiny, tmp_path / "out", eval_file=tiny.data, eval_steps=2) as (_, port):
+        found = scrape(port)
+    assert 0 < found["ringtune_eval_mse"] == found["ringtune_eval_loss"]
+    assert all(0 < abs(found[f"ringtune_eval_{name}"]) <= 1 for name in ("pearson", "spearman"))
 
 
 def test_slow_and_garbled_clients_stall_nothing(tiny, tmp_path):

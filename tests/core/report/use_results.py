@@ -18,12 +18,14 @@ def answer(case):
     exec(case["lines"], names)
     model, tokenizer = names["model"].eval(), names["tokenizer"]
     texts = case["texts"]
-    if case["task"] == "classification":
+    if case["task"] in ("classification", "regression"):
         # BART's tokenizer can pad, so it gets a batch.
         batches = [texts] if model.config.model_type == "bart" else [[text] for text in texts]
         logits = [
             model(**tokenizer(rows, padding=len(rows) > 1, return_tensors="pt")).logits for rows in batches
         ]
+        if case["task"] == "regression":
+            return torch.cat(logits).squeeze(1).tolist()
         scores = torch.cat(logits).softmax(1).tolist()
         return [{model.config.id2label[index]: value for index, value in enumerate(row)} for row in scores]
     if case["task"] == "seq2seq":
