@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/data/store/token_file.h"
+#include "core/options/batch_options.h"
 #include "core/options/data_options.h"
 #include "core/options/model_options.h"
 #include "core/ranks/lone_rank.h"
