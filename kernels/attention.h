@@ -7,8 +7,9 @@
 
 #include "kernels/device.h"
 
-// Attention over rows that lie end to end, through fused kernels. Tensors are [tokens, heads,
-// head_size] and dense in their last dimension; keys and values may have fewer heads than queries.
+// Attention over rows that lie end to end (variable-length, or "packed", attention), through fused kernels.
+// Tensors are [tokens, heads, head_size] and dense in their last dimension; keys and values may have fewer
+// heads than queries.
 namespace ringtune {
 
 // kBlocks is ours, for float32 on the CPU. The others are LibTorch's.

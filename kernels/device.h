@@ -72,7 +72,7 @@ class Device {
     std::copy(values.begin(), values.end(), host.data_ptr<T>());
     return upload(host);
   }
-  // Waits for the device.
+  // Copies a tensor to the host, which waits for the device.
   at::Tensor download(const at::Tensor& tensor);
 
   // What this rank's tensors may still take.
@@ -82,7 +82,7 @@ class Device {
   virtual int64_t peak_bytes() const = 0;
   // How often memory has come from a GPU's driver, which is slow, and not from a cache.
   virtual int64_t driver_allocations() const { return 0; }
-  // Past the limit, allocations throw what is_out_of_memory knows.
+  // Past the limit, allocations throw an error that is_out_of_memory recognises.
   virtual void limit_memory(int64_t bytes) = 0;
 
   // Names the work that this thread queues while it lasts, for a profiler such as Nsight Systems.

@@ -11,7 +11,7 @@ struct OpTime {
   double seconds = 0;
 };
 
-// By the op's name.
+// The time that each op has taken, by its name.
 using Profile = std::map<std::string, OpTime>;
 
 }  // namespace ringtune

@@ -41,7 +41,8 @@ struct Request {
   std::exception_ptr fault;
 };
 
-// For a command that was started bare. Nothing when this process is to do the work itself.
+// Starts local ranks for a command that no launcher started. Returns nothing when this process is to do the
+// work itself.
 std::optional<int> run_on_local_ranks(const Request& request, const std::vector<std::string>& arguments) {
   if (request.fault || !request.command->uses_devices) return std::nullopt;
   const LocalJob job{local_ranks_wanted(request.options), request.trains() ? request.options.max_restarts : 0,
@@ -80,7 +81,7 @@ void run_command(World& world, Watchdog& watchdog, const std::optional<Launcher>
 
 ExitStatus run_as_rank(const std::optional<Launcher>& launcher, const Request& request, DeviceOpener open) {
   const Options& options = request.options;
-  // A rank that died of it would be reported as lost.
+  // A rank that died of SIGPIPE would be reported as lost.
   if (launcher) std::signal(SIGPIPE, SIG_IGN);
   Watchdog watchdog({.deadlines = {options.watchdog_timeout, options.stall_timeout},
                      .port = static_cast<int>(options.watchdog_port.value_or(0)),

@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// Keeps products of sizes within 64 bits.
+// This bound keeps products of sizes within 64 bits.
 inline constexpr int64_t kLargestSize = 16'777'216;
 
 // A width or a count from config.json.
@@ -38,7 +38,7 @@ inline GeluForm gelu_field(const JsonFields& config, const std::string& key, con
   config.reject_value(key, "gelu or gelu_new: no other activation is supported");
 }
 
-// For a setting that changes the arithmetic, and of which one value is implemented.
+// Checks a setting that changes the arithmetic, and of which one value is implemented.
 template <class T>
 void require_value(const JsonFields& config, const std::string& key, const T& implemented) {
   if (config.get(key, implemented) != implemented) {

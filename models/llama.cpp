@@ -17,7 +17,7 @@ struct Config : DecoderConfig {
 
   // Each block from `first` on gets the sliding window, unless layer_types says which do.
   void read_windows(const JsonFields& json, int64_t first) {
-    // Absent, it has its default. Null turns it off.
+    // An absent sliding_window has its default. Null turns it off.
     if (json.json().contains("sliding_window") && !json.has("sliding_window")) return;
     const int64_t window = size_field(json, "sliding_window", 4096);
     const Json types = json.json().value("layer_types", Json());

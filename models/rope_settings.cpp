@@ -33,7 +33,7 @@ double llama3_multiplier(const JsonFields& rope, double context, double frequenc
                    std::clamp((waves - low) / (high - low), 0.0, 1.0));
 }
 
-// As llama3, but blended by the pair's index, and with larger scores.
+// YaRN scales like llama3_multiplier, but blends by the pair's index, and makes the scores larger.
 class Yarn {
  public:
   Yarn(const JsonFields& rope, double context, double theta, int64_t rotary_size, int64_t max_positions)
@@ -70,7 +70,7 @@ class Yarn {
 
 }  // namespace
 
-// Version 4's field replaces version 5's entirely, theta included.
+// transformers 4's field replaces version 5's entirely, theta included.
 JsonFields rope_fields(const JsonFields& config) {
   return config.child(config.child("rope_scaling").json().empty() ? "rope_parameters" : "rope_scaling");
 }
@@ -89,7 +89,7 @@ RopeSettings rope_settings(const JsonFields& config, int64_t rotary_size, int64_
 
   RopeSettings settings{.amplitude = yarn ? yarn->amplitude() : 1};
   for (int64_t pair = 0; pair < rotary_size / 2; ++pair) {
-    // In float32, like transformers: the last bit shows at distant positions.
+    // This is computed in float32, as transformers does: the last bit shows at distant positions.
     const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rotary_size);
     double frequency = 1 / std::pow(static_cast<float>(theta), exponent);
     if (type == "linear") frequency /= positive_field(rope, "factor");

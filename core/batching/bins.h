@@ -16,7 +16,7 @@ std::vector<Group> split_evenly(std::span<const int64_t> costs, size_t ranks);
 // How many items a bin may hold, given its largest.
 using MostItems = std::function<int64_t(int64_t)>;
 
-// Few groups, and even ones, of at most `capacity` each. A larger item goes alone.
+// Packs the items into few groups of even size, each at most `capacity`. A larger item gets its own group.
 std::vector<Group> fill_bins(std::span<const int64_t> sizes, int64_t capacity, const MostItems& most_items);
 
 }  // namespace ringtune

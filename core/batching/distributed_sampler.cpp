@@ -35,7 +35,7 @@ double DistributedSampler::balance() {
   return all / ranks_ / busiest;
 }
 
-// In whole numbers, so that ranks on different processors cannot round their way to different splits.
+// Counts in integers, so that ranks on different processors cannot round their way to different splits.
 int64_t DistributedSampler::cost_of(const Example& example) const {
   int64_t multiplies = std::ssize(example.targets) * task_.scores_per_target() * blocks_.back().width;
   for (const BlockCost& block : blocks_) {

@@ -10,7 +10,7 @@ namespace ringtune {
 
 using MicroBatch = std::vector<const Example*>;
 
-// Groups of the plan's size. A longer example goes alone.
+// Splits the examples into micro-batches of the plan's size. A longer example gets its own.
 inline std::vector<MicroBatch> micro_batches(std::span<const Example* const> examples, const Plan& plan,
                                              AttentionKernel kernel) {
   std::vector<int64_t> sizes(examples.size());

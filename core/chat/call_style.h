@@ -4,10 +4,10 @@
 
 namespace ringtune::chat {
 
-// The form in which a template takes tool calls. Most take the first of each, and DeepSeek's the second.
+// The form in which a template takes tool calls. Most take the defaults below; DeepSeek's need both flags.
 struct CallStyle {
-  bool has_null_content = false;    // where the answer has no text; otherwise ""
-  bool has_text_arguments = false;  // their JSON; otherwise an object
+  bool has_null_content = false;    // an answer without text has None, not ""
+  bool has_text_arguments = false;  // the arguments are JSON in a string, not an object
 
   Value applied_to(const Value& message) const;
 };

@@ -82,7 +82,7 @@ void ChatFormat::learn_from_sample(const Items& opening) {
     const std::string_view before = part_of(sample_, {own->begin, at});
     const std::string_view shared = common_start(before, prompt);
     headers_.emplace_back(stripped(shared).empty() ? stripped(before, Side::kRight, " ") : shared);
-    // Others write theirs whether or not they are asked to.
+    // Some templates write their generation prompt whether or not they are asked to.
     const bool is_written = stripped(asked.text).ends_with(stripped(headers_.back()));
     if (prompted.text == asked.text && !is_written) missing_prompt_ = headers_.back();
   }
@@ -198,7 +198,7 @@ void ChatFormat::require_context_in(std::string_view text, const Conversation& c
 void ChatFormat::require_tools(const Conversation& chat, bool add_generation_prompt) const {
   const auto tools = chat.variables.find("tools");
   if (tools == chat.variables.end() || !tools->second.is(Value::Kind::kList)) return;
-  // A tool's name may also stand in a call, so the list is given others.
+  // A tool's name may also occur in a call, so the tools are renamed for a trial rendering.
   Items renamed;
   for (const Value& tool : tools->second.items()) {
     if (function_name_of(tool).empty()) return;

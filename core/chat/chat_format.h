@@ -20,16 +20,17 @@ class ChatFormat {
   // `special_tokens` are bos_token, eos_token and the like.
   ChatFormat(std::string_view source, Variables special_tokens);
 
-  // With its tool calls in the form that the template takes.
+  // Returns the chat with its tool calls in the form that the template takes.
   Conversation adapted(Conversation chat) const;
   Rendering render(const Conversation& chat, bool add_generation_prompt) const;
   // What the model gets in order to answer. If the template has no generation prompt, its header serves.
   Rendering prompt(const Conversation& chat) const;
-  // In `whole`, the rendering of `chat`: all that is written for a message.
+  // The span of `whole`, the rendering of `chat`, that the message at `index` produced.
   Span turn(const Conversation& chat, const Rendering& whole, size_t index) const;
-  // The same for the assistant, less what a generation prompt would already hold.
+  // The span of an assistant's turn, without the header that a generation prompt would already hold.
   Span answer(const Conversation& chat, const Rendering& whole, size_t index) const;
-  // A Fault when a message other than an answer, a call or a tool is not in `text`, which `chat` gave.
+  // Throws a Fault if `text`, the rendering of `chat`, lacks a tool, a tool call or a message that is no
+  // answer.
   void require_context_in(std::string_view text, const Conversation& chat, bool add_generation_prompt) const;
 
   // What a generation prompt adds.

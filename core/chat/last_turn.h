@@ -8,7 +8,7 @@
 // finished chat otherwise: they drop the reasoning, or the tag with which the prompt opens it.
 namespace ringtune::chat {
 
-// A Fault when the answer has reasoning and the prompt has already closed the thought.
+// Throws a Fault when the answer has reasoning and the prompt has already closed the thought.
 void require_room_for_reasoning(const ChatFormat& format, std::string_view prompt, const Value& answer);
 
 // Whether `written` holds all of the answer, and no second thought beside its own.

@@ -25,7 +25,7 @@ class Search {
  public:
   explicit Search(std::string_view written) : written_(written) {}
 
-  // Blanks it out, so that no other part is found inside it.
+  // Finds `part` and blanks it out, so that no other part is found inside it.
   bool take(std::string_view part) {
     const size_t at = find_text(written_, part);
     if (at != kNowhere) written_.replace(at, part.size(), part.size(), '\0');
@@ -125,7 +125,7 @@ std::optional<AnswerPart> part_missing_from(std::string_view written, const Valu
   Search search(written);
   const std::string_view thought = stripped(answer.thought);
   const std::string_view text = stripped(answer.text);
-  // The longer first, since it may hold the shorter.
+  // The longer part is sought first, since it may contain the shorter.
   const bool is_text_first = text.size() > thought.size();
   const bool has_longer = search.take(is_text_first ? text : thought);
   const bool has_shorter = search.take(is_text_first ? thought : text);

@@ -15,13 +15,14 @@ inline constexpr std::string_view kClosesThought = "</think>";
 std::string_view role_of(const Value& message);
 std::string_view content_of(const Value& message);
 inline bool is_answer(const Value& message) { return role_of(message) == "assistant"; }
-// Each has a "function", with a "name" and "arguments".
+// Each call has a "function", with a "name" and "arguments".
 const Items& tool_calls_of(const Value& message);
-// Of a call or of a tool's schema. Empty when it has none.
+// The function's name in a call or in a tool's schema. Empty when it has none.
 std::string_view function_name_of(const Value& tool);
 
 Value with_entry(const Value& object, const Value& key, const Value& value);
-// Under each of the keys that templates read it from. Without any when it is empty.
+// Returns the message with `reasoning` under every key that templates read it from, or under none if it is
+// empty.
 Value with_reasoning(const Value& message, std::string_view reasoning);
 
 // An answer's reasoning stands under a key of its own, or between tags at the start of its content.

@@ -10,7 +10,7 @@
 namespace ringtune::chat {
 namespace {
 
-// The chat is rendered again for each.
+// Each role with several speakers costs two more renderings of the chat.
 constexpr size_t kMostSharedRoles = 16;
 
 struct NamedMessage {

@@ -34,7 +34,7 @@ bool is_ours(const Path& folder) {
   return is_there(folder / kStateFile) || fs::is_empty(folder) || sequence_of(folder) >= 0;
 }
 
-// All that a killed save can have left, when there is no manifest to ask.
+// Whether a save writes a file of this name. A killed save has no manifest that could tell.
 bool is_name_in_a_checkpoint(const Path& name) {
   const std::string file = name.filename();
   if (name.has_parent_path() && name.parent_path() != kBestFolder) return false;
@@ -42,7 +42,8 @@ bool is_name_in_a_checkpoint(const Path& name) {
          is_result_file(file, Output::kAdapter) || is_result_file(file, Output::kModel);
 }
 
-// The manifest goes first, so that what is left by a kill is never taken for whole. A link goes by itself.
+// The manifest is removed first, so that what a kill leaves is never taken for whole. Of a link, only the
+// link is removed.
 std::error_code remove_checkpoint(const Path& folder) {
   std::error_code failure;
   if (!fs::is_symlink(folder, failure) && fs::is_directory(folder, failure)) {
@@ -65,7 +66,7 @@ void discard(const Path& folder) {
 std::vector<CheckpointStore::Entry> CheckpointStore::list() const {
   std::vector<Entry> entries;
   if (!is_there(output_dir_)) return entries;
-  // It throws on failure: taking that for an empty folder would start the run afresh.
+  // The iterator throws on failure: taking an unreadable folder for an empty one would start the run afresh.
   for (const fs::directory_entry& entry : fs::directory_iterator(output_dir_)) {
     const Path& folder = entry.path();
     const std::optional<int64_t> step = step_named_by(folder.filename());
@@ -83,7 +84,7 @@ std::optional<Path> CheckpointStore::newest_sound() {
   std::optional<Entry> found;
   std::exception_ptr unreadable;
   for (const Entry& entry : list()) {
-    // Those without a manifest come last, and deserve a word only if they would have been the choice.
+    // Checkpoints without a manifest sort last, and get a warning only if they would have been chosen.
     if (entry.is_foreign || (found && (entry.sequence >= 0 || entry.step < found->step))) continue;
     try {
       verify_checkpoint(entry.folder);
@@ -96,7 +97,7 @@ std::optional<Path> CheckpointStore::newest_sound() {
       log::warn(fmt::format("{} is skipped: {}", entry.folder.string(), error.what()));
     }
   }
-  // That may pass, so it is no reason to start afresh.
+  // A read error may be temporary, so it is no reason to start afresh.
   if (!found && unreadable) std::rethrow_exception(unreadable);
   return found ? std::optional(found->folder) : std::nullopt;
 }
@@ -113,7 +114,7 @@ bool CheckpointStore::holds(const Path& path) const {
   return false;
 }
 
-// Those found damaged may still have a sound manifest, with a higher number.
+// A damaged checkpoint may still have a sound manifest, and the new number must be above that one too.
 int64_t CheckpointStore::next_sequence() const {
   const std::vector<Entry> entries = CheckpointStore(output_dir_).list();
   return entries.empty() ? 1 : std::max<int64_t>(1, entries.front().sequence + 1);

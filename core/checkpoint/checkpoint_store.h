@@ -11,7 +11,7 @@ namespace ringtune {
 // A checkpoint gets this file first and loses it last, so it marks even a broken one as ours.
 inline constexpr const char* kStateFile = "ringtune_state.json";
 inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
-// With load_best_model_at_end, it holds the best weights so far.
+// With load_best_model_at_end, this folder of a checkpoint holds the best weights so far.
 inline constexpr const char* kBestFolder = "best";
 
 // The checkpoint-N folders of one output_dir.
@@ -26,7 +26,7 @@ class CheckpointStore {
 
   explicit CheckpointStore(Path output_dir) : output_dir_(std::move(output_dir)) {}
 
-  // The newest first.
+  // Lists the checkpoints, the newest first.
   std::vector<Entry> list() const;
   // Warns of the damaged ones that it passes over.
   std::optional<Path> newest_sound();
@@ -39,7 +39,7 @@ class CheckpointStore {
   void keep_only(int64_t count, std::optional<int64_t> spared_step = std::nullopt);
   // Removes what killed saves have left.
   void remove_unfinished() const;
-  // For a run that goes back to one of the checkpoints.
+  // Marks an older checkpoint as the newest, for a run that goes back to it.
   void make_newest(const Path& folder) const;
 
  private:
@@ -47,10 +47,10 @@ class CheckpointStore {
 
   Path output_dir_;
   std::set<Path> damaged_;
-  std::set<Path> spared_;  // of which the user has been told
+  std::set<Path> spared_;  // kept for a user's file, and already reported
 };
 
-// What in that place ringtune did not write: all of it, or a file that is no part of the checkpoint.
+// The path in a checkpoint's place that ringtune did not write: the whole folder, or one file in it.
 std::optional<Path> users_part_of(const Path& checkpoint);
 
 // Rejects a folder that is no checkpoint of ours, or a damaged one.

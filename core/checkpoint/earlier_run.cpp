@@ -16,7 +16,7 @@
 namespace ringtune {
 namespace {
 
-// It rises when a correction gives other tokens or masks for the same rows and settings.
+// Raise this when a correction gives other tokens or masks for the same rows and settings.
 constexpr int64_t kTokenRules = 2;
 
 OrderedJson fingerprint_of(const TaskData& data, std::span<const std::string> classes) {
@@ -176,8 +176,7 @@ void EarlierRun::require_same(const FrozenOptions& options, const OrderedJson& f
   if (!corrected.empty()) {
     log::warn(
         fmt::format("{} is from a ringtune that encoded some rows wrongly, and the run goes on with the "
-                    "corrected tokens: {}. "
-                    "If you have edited the data since, start a new run instead.",
+                    "corrected tokens: {}. If you have edited the data since, start a new run instead.",
                     place_, fmt::join(corrected, "; ")));
   }
   if (!harmless.empty()) log::note(fmt::format("Changed since {}: {}.", place_, fmt::join(harmless, "; ")));

@@ -20,8 +20,8 @@ struct RunInputs {
   std::string model_commit;
 };
 
-// They hold nothing of paths, file formats or caches, so they are equal on any machine and in any release.
-// Reads every row.
+// The fingerprints leave out paths, file formats and caches, so they are equal on any machine and in any
+// release. This reads every row.
 nlohmann::ordered_json fingerprints_of(const RunInputs& inputs);
 
 // The run that this one would continue, as a checkpoint or a summary describes it.

@@ -23,7 +23,7 @@ constexpr int kRenewalsToMiss = 4;
 
 Seconds renewal_interval() { return Seconds(environment("RINGTUNE_TEST_SHORT_LEASE") ? 0.25 : 5); }
 
-// Empty when it cannot be read.
+// Returns an empty text when the file cannot be read.
 std::string content_of(const Path& path) {
   try {
     return read_file(path);
@@ -32,7 +32,7 @@ std::string content_of(const Path& path) {
   }
 }
 
-// Locks are the kernel's, so containers on one machine count as one.
+// Identifies the running kernel. Locks are the kernel's, so containers on one machine count as one.
 std::string machine_id() {
   const std::string id = content_of("/proc/sys/kernel/random/boot_id");
   return id.empty() ? random_token() : id.substr(0, id.find('\n'));

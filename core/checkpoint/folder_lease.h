@@ -22,9 +22,9 @@ class FolderLease {
 
   // Another job may take the folder while this one is suspended.
   bool is_held() const { return !other_holder(); }
-  // Fails if one has.
+  // Fails if another job has taken the folder.
   void check() const;
-  // The same, but it looks at the file only when renewals have been missed.
+  // Like check(), but reads the file only when this job has missed renewals.
   void check_if_overdue() const;
 
  private:

@@ -60,7 +60,7 @@ std::string as_text(const Manifest& manifest) {
   return content.dump(2) + "\n";
 }
 
-// So that the names outlast a power cut too. Not all storage can.
+// Syncs the folder, so that its file names outlast a power cut too. Some storage cannot.
 void flush_folder(const Path& folder) { fsync(File(folder, O_RDONLY).descriptor()); }
 
 }  // namespace

@@ -30,11 +30,11 @@ class Damage : public std::runtime_error {
 
 // Throws Damage, and rejects a manifest of a later format.
 Manifest read_manifest(const Path& folder);
-// Likewise, having read every file.
+// Like read_manifest(), but also checks every file against the manifest.
 void verify_checkpoint(const Path& folder);
 void renumber_checkpoint(const Path& folder, int64_t sequence);
 
-// Fails if the storage cannot say.
+// Whether the path exists. Fails if the storage cannot say.
 bool is_there(const Path& path);
 
 // Takes the checksums of what it is given, so that verifying finds what the storage made of it.

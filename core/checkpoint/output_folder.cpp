@@ -87,7 +87,7 @@ bool holds_unfinished_run(const Path& folder) {
   if (!exists(folder, kSummaryFile)) return false;
   const std::string text = read_file(folder / kSummaryFile);
   const Json summary = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  // On storage that cannot rename, a kill may cut it off.
+  // On storage that cannot rename, a kill may leave the summary cut off.
   if (summary.is_discarded()) return text.empty() || text.starts_with("{\n  \"status\": ");
   return summary.contains("planned_memory_bytes") && summary.value("status", Json()) != "completed";
 }
@@ -109,8 +109,7 @@ void check_no_users_files(const Path& folder, Output output, bool logs) {
   if (names.empty()) return;
   reject(
       "output_dir: {} holds {}, which ringtune did not write, or which changed since. It would have to "
-      "replace that, and "
-      "no option allows it. Choose another folder, or move that away.",
+      "replace that, and no option allows it. Choose another folder, or move that away.",
       folder.string(), fmt::join(names, ", "));
 }
 
@@ -182,7 +181,7 @@ void check_room_to_train(const FrozenOptions& options, int64_t weight_bytes, int
         format_bytes(result + kForOtherFiles), format_bytes(each), options.output().output_dir,
         format_bytes(*free));
   }
-  // The oldest goes only when the next is whole.
+  // The oldest checkpoint is removed only when the next is whole, so one more must fit.
   const int64_t limit = options.checkpoint().save_total_limit.value_or(0);
   const int64_t at_once = limit > 0 ? std::min(checkpoints, limit + 1) : checkpoints;
   if (fitting >= at_once) return;

@@ -19,7 +19,7 @@ Output output_of(const FrozenOptions& options);
 
 // Whether a save of that kind might write a file of this name.
 bool is_result_file(const std::string& name, Output output);
-// Of an adapter or of a model.
+// Whether the folder holds the weights of an adapter or of a model.
 bool holds_weights(const Path& folder);
 // Whether the summary there is that of a run which is under way, or failed, or was stopped.
 bool holds_unfinished_run(const Path& folder);
@@ -29,15 +29,16 @@ bool has_had_checkpoint(const Path& folder);
 // Rejects an output_dir that cannot be written, that another run has locked, or that cannot take such a
 // result. Leaves nothing behind.
 void check_output_folder(const FrozenOptions& options, Output output);
-// Rejects one in which a file of the user's has a name that such a result needs, or with `logs` a run's log.
+// Rejects a folder in which a user's file has a name that such a result needs, or with `logs` that of a run's
+// log.
 void check_no_users_files(const Path& folder, Output output, bool logs);
-// Rejects one that holds a result, unless overwrite_output_dir is set.
+// Rejects an output_dir that holds a result, unless overwrite_output_dir is set.
 void check_no_result(const FrozenOptions& options);
 
 // Rejects an output_dir whose file system has no room for a result with so many bytes of weights.
 void check_room(const FrozenOptions& options, int64_t bytes);
-// Rejects one without room for the result and one checkpoint. Warns if the checkpoints that the run would
-// keep do not all fit.
+// Rejects an output_dir without room for the result and one checkpoint. Warns if the checkpoints that the run
+// would keep do not all fit.
 void check_room_to_train(const FrozenOptions& options, int64_t weight_bytes, int64_t optimizer_bytes,
                          int64_t checkpoints);
 

@@ -5,7 +5,7 @@
 
 namespace ringtune {
 
-// One step, over all ranks.
+// The figures of one optimiser step, over all ranks.
 struct StepReport {
   int64_t step = 0;  // from 1
   double epoch = 0;
@@ -22,7 +22,7 @@ struct StepReport {
 
 // What a run remembers of its evaluations.
 struct EvaluationProgress {
-  int64_t last_step = 0;             // that was evaluated
+  int64_t last_step = 0;             // the last step that was evaluated
   std::optional<double> best_score;  // the metric, negated if less is better
   int64_t without_improvement = 0;
 };

@@ -51,7 +51,7 @@ void read(const OrderedJson& json, T& value) {
   value = json.get<T>();
 }
 
-// What is not finite is written as null.
+// A number that is not finite is stored as null.
 void read(const OrderedJson& json, double& value) {
   value = json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
 }
@@ -79,7 +79,7 @@ RunState RunState::from_text(const std::string& text, const std::string& place) 
     for_each_field(state, [&](const char* pointer, auto& value) {
       read(json.at(OrderedJson::json_pointer(pointer)), value);
     });
-    // The first release wrote none.
+    // The first release stored no warnings.
     state.warnings = json.value("warnings", state.warnings);
   } catch (const OrderedJson::exception& error) {
     reject("{} is not as ringtune writes it: {}. Resume from another checkpoint.", place, error.what());

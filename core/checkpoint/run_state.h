@@ -22,7 +22,7 @@ struct ReportProgress {
 // no generator's state.
 struct RunState {
   int64_t step = 0;
-  int64_t non_finite_steps = 0;  // in a row, up to this one
+  int64_t non_finite_steps = 0;  // consecutive ones, ending with this step
   OptimizerProgress optimizer;
   EvaluationProgress evaluation;
   ReportProgress report;

@@ -34,7 +34,7 @@ std::span<const std::byte> bytes_of(const Tensor& host) {
   return {static_cast<const std::byte*>(host.const_data_ptr()), host.nbytes()};
 }
 
-// The parameter's part of each array.
+// The slices of the optimiser's state arrays that belong to one parameter.
 std::vector<NamedTensor> moments_of(const Parameter& parameter, const Optimizer& optimizer) {
   const auto [moments, first] = optimizer.moments_of(parameter);
   const int64_t end = first + parameter.master.numel();
@@ -48,7 +48,7 @@ std::vector<NamedTensor> moments_of(const Parameter& parameter, const Optimizer&
   return parts;
 }
 
-// Rank 0's `read` fills a stretch of the tensor's bytes.
+// Broadcasts a tensor piece by piece. On rank 0, `read` supplies each piece's bytes.
 void share(Communicator& ranks, const Tensor& destination,
            const std::function<void(std::span<std::byte>, int64_t)>& read) {
   for (int64_t first = 0; first < destination.numel(); first += kSliceValues) {

@@ -11,11 +11,11 @@
 // The tensors that training changes, in a checkpoint. Each goes by its parameter's Hugging Face name.
 namespace ringtune {
 
-// Takes no device memory.
+// Writes AdamW's state. It takes no extra device memory.
 void save_moments(FolderWriter& writer, const Parameters& parameters, const Optimizer& optimizer,
                   Device& device);
 
-// Tells replicas apart.
+// A hash of the float32 master weights, which shows whether the ranks' copies have diverged.
 std::string digest_of_masters(const Parameters& parameters, Device& device);
 
 // A checkpoint's trained values and moments. Only rank 0 need see the files.

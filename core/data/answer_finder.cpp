@@ -9,7 +9,7 @@ namespace {
 
 using chat::Span;
 
-// Takes in `token` if it comes next.
+// Lengthens the span to include `token`, if that comes next in the text.
 void extend_over(std::string_view token, std::string_view text, Span& span) {
   const std::string_view rest = chat::stripped(text.substr(span.end), chat::Side::kLeft);
   if (rest.starts_with(token)) span.end = text.size() - rest.size() + token.size();

@@ -8,9 +8,9 @@ namespace ringtune {
 
 using Spans = std::vector<chat::Span>;
 
-// In order and apart.
+// Sorts the spans and joins those that overlap.
 Spans merged(Spans spans);
-// Both are in order and apart.
+// Cuts `holes` out of `spans`. Both must be sorted and free of overlaps.
 Spans without(const Spans& spans, const Spans& holes);
 
 // Finds the answers in one rendering of a chat, each with the token that ends it. Throws chat::Fault.
@@ -20,9 +20,9 @@ class AnswerFinder {
 
   // What is trained of the message at `index`. Markers may give several spans, or none.
   Spans spans_of(size_t index) const;
-  // From the start of the first to the end of the last.
+  // One span that covers all of the message's spans.
   chat::Span extent_of(size_t index) const;
-  // What markers put outside all answers.
+  // The spans that {% generation %} markers put outside all answers.
   Spans other_marks() const;
 
  private:

@@ -62,8 +62,7 @@ std::vector<uint8_t> flags_for(const ChatText& text, std::span<const TokenRange>
     if (ranges[i].is_exact || (ranges[i].begin >= span.begin && ranges[i].end <= span.end)) return;
     reject(
         "{}: the tokenizer changes the text on both sides of an answer's edge, so the other turn would be "
-        "trained "
-        "on too. Save the data in Unicode's form NFC.",
+        "trained on too. Save the data in Unicode's form NFC.",
         place);
   });
   for_each_overlap(ranges, text.barred, [&](size_t i, Span span) {

@@ -14,7 +14,7 @@ class ChatEncoder {
   // Rejects a template that is missing or cannot be used. `eos` is the tokenizer's.
   ChatEncoder(const Tokenizer& tokenizer, EncodingRules rules, const Eos& eos);
 
-  // Whole rows, whatever their length. To train on, a chat may give several.
+  // Encodes a chat without cutting it. For training, one chat may give several rows.
   std::vector<EncodedRow> encode(const ChatRow& row, const std::string& place) const;
   TokenId end_of_turn() const { return end_of_turn_.id; }
 

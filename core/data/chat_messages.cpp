@@ -31,7 +31,7 @@ const Value* field_of(const Value& object, Names names) {
   return nullptr;
 }
 
-// They may also fill it with an empty string or list.
+// Tables may also fill a missing field with an empty string or list.
 const Value* filled_field_of(const Value& object, Names names) {
   for (const std::string_view name : names) {
     if (const Value* field = field_of(object, {name}); field != nullptr && field->is_true()) return field;
@@ -60,7 +60,7 @@ bool truth_of(std::string_view key, const Value& flag) {
   return flag.is_true();
 }
 
-// Of a message, or of a part of its content.
+// Reads the keys that say whether a message, or a part of its content, is trained on.
 Mark mark_of(const Value& object) {
   if (filled_field_of(object, {"train_detail", "training_detail"}) != nullptr)
     fault(
@@ -126,7 +126,7 @@ Value object_of(const Value& message) {
   return message;
 }
 
-// Each is sought in the whole turn.
+// Bounds the number of calls, since each is later sought in the whole turn.
 void require_few(const Items& calls) {
   constexpr size_t kMostCalls = 1000;
   if (calls.size() > kMostCalls) fault("its answer has more than {} tool calls. Split it", kMostCalls);

@@ -149,7 +149,7 @@ bool holds_messages(const Cell& cell) {
     if (!text.starts_with(opening)) return false;
     text.remove_prefix(1);
   }
-  // Told by its keys, so that a damaged list is refused and not taken for a text.
+  // A list of messages is recognised by its keys, so that a damaged one is refused and not taken for a text.
   const auto has_key = [&](const std::string& key) {
     return text.find('"' + key + '"') != std::string_view::npos ||
            text.find('\'' + key + '\'') != std::string_view::npos;

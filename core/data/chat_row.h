@@ -15,7 +15,7 @@ struct ChatRow {
   std::optional<size_t> prompt_messages;  // in a row with a prompt and a completion
 
   size_t bytes() const;
-  // Empty unless its first message is one.
+  // The content of the first message if that is a system message. Otherwise empty.
   std::string_view system_message() const;
 };
 
@@ -28,7 +28,7 @@ struct ChatCells {
   const Cell* history = nullptr;
   const Cell* tools = nullptr;
   const Cell* template_arguments = nullptr;
-  bool is_padded = false;  // as a Record may be
+  bool is_padded = false;  // the row came from Arrow: see Record::is_padded
 };
 
 // A list, or a table's field that spells a list of messages.

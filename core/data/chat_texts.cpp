@@ -16,7 +16,7 @@ using chat::fault;
 using chat::Rendering;
 using chat::Span;
 
-// Each needs the chat before it to be written again.
+// Each generation prompt renders the whole chat before it again, so their number is bounded.
 constexpr size_t kMostPrompts = 500;
 
 std::string_view part_of(std::string_view text, Span span) { return text.substr(span.begin, span.size()); }
@@ -137,7 +137,7 @@ class ChatWriter {
         end};
   }
 
-  // The first `end` messages. Only the whole chat's text trains anything but answers.
+  // Renders the first `end` messages. Only the whole chat's text trains anything but answers.
   ChatText text_up_to(size_t end, bool is_whole) {
     const std::optional<chat::LastTurn> last = last_turn(end);
     const Conversation chat = chat_.first(last ? end - 1 : end);

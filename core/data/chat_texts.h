@@ -8,7 +8,7 @@
 
 namespace ringtune {
 
-// A chat as text, and which of that is trained on. Spans are in order and apart.
+// A chat as text, and which of that is trained on. Spans are sorted and do not overlap.
 struct ChatText {
   std::string text;
   std::vector<chat::Span> targets;

@@ -14,7 +14,7 @@ chat::Value without_padding(const chat::Value& value);
 // From one call or a list, or their JSON. Each has a "function" with a "name", and "arguments" that are no
 // longer JSON in a string.
 chat::Items usual_calls(const chat::Value& calls);
-// `are_functions` for OpenAI's older form, which has no object round each.
+// Set `are_functions` for OpenAI's older form, in which a schema is not wrapped in a "function" object.
 chat::Items usual_tools(const chat::Items& tools, bool is_padded, bool are_functions);
 // Turns a call's 3.0 into 3 wherever its tool's schema asks for an integer.
 void restore_integers(const chat::Items& tools, chat::Items& messages);

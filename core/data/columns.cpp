@@ -212,8 +212,7 @@ void reject_missing_column(ColumnNames columns, std::string_view wanted, const s
 void reject_preference(std::string_view column, const std::string& place) {
   reject(
       "{}: the row has \"{}\", so it is preference data, and preference training is not supported. To train "
-      "on "
-      "the preferred answers alone, name their column with completion_column or messages_column.",
+      "on the preferred answers alone, name their column with completion_column or messages_column.",
       place, column);
 }
 

@@ -13,7 +13,7 @@
 // Which columns play which part: those that the options name, or else the usual ones.
 namespace ringtune {
 
-// Empty where a part is not played.
+// The column that plays each part. A name is empty when no column does.
 struct ColumnChoice {
   enum class Kind { kText, kPromptCompletion, kAlpaca, kLabelled, kSourceTarget, kMessages };
 
@@ -34,7 +34,7 @@ WantedColumns wanted_columns(const DataOptions& options, DataRole role);
 // `place` is the "file:line" of the row that has these columns.
 ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, const DataRequest& request,
                             const std::string& place);
-// Nothing, only for prediction, when the columns fit several formats.
+// The format that the columns imply. In prediction they may fit several, and then it gives nothing.
 std::optional<RowFormat> format_implied_by(ColumnNames columns, const DataOptions& options, DataRole role,
                                            bool is_encoder_decoder);
 

@@ -21,7 +21,7 @@ struct EosChoice {
 
 // Rejects a model that names none, unless its rows have labels and so need none.
 std::optional<EosChoice> choose_eos(const DataOptions& options, const TextModel& model, RowFormat format);
-// Fills in the other half from the vocabulary.
+// Looks up the token's id from its text, or its text from its id.
 Eos resolve_eos(const EosChoice& choice, const Tokenizer& tokenizer);
 
 }  // namespace ringtune

@@ -16,7 +16,7 @@ using Kind = Cell::Kind;
 
 constexpr size_t kMostLabelBytes = 1000;
 
-// Nothing for an integer, whose digits are its name however many they are, and for what is no number.
+// Parses a decimal fraction. An integer gives nothing, since its digits are its name however many they are.
 std::optional<double> decimal_in(std::string text) {
   if (text.find_first_of(".,eE") == std::string::npos) return std::nullopt;
   if (text.size() > 4 && text[text.size() - 4] == ',') return std::nullopt;  // 1,000 may be a thousand
@@ -24,7 +24,7 @@ std::optional<double> decimal_in(std::string text) {
   return parse_exactly<double>(text);
 }
 
-// As pandas and Spark write a list into a field. "[spam]" is a name.
+// Whether a field holds a list as pandas and Spark write one. "[spam]" is a name, not a list.
 bool spells_list(std::string_view field) {
   return field.starts_with('[') && field.ends_with(']') &&
          (field.size() == 2 || field.find_first_of(",'\"") != std::string_view::npos ||

@@ -10,7 +10,7 @@
 
 namespace ringtune {
 
-// Equal for the spellings of one label: " Card_Lost." and "card lost", or "07" and "7".
+// A key that is equal for the spellings of one label: " Card_Lost." and "card lost", or "07" and "7".
 std::string spelling_key(std::string_view label);
 
 // Reads the labels of one file.
@@ -23,7 +23,7 @@ class LabelReader {
   // `place` is the row's "file:line".
   std::optional<std::string> name_in(const Cell& cell, const std::string& place) const;
   bool ignores(const Cell& cell) const;
-  // By number. One that is ignored is empty.
+  // The classes' names, indexed by number. That of an ignored class is empty.
   const std::vector<std::string>& class_names() const { return class_names_; }
 
  private:

@@ -29,7 +29,7 @@ class ClassFinder {
     }
   }
 
-  // -1 when there is none.
+  // Returns -1 when no class has this name.
   int64_t index_of(const std::string& name) const {
     if (const auto exact = by_name_.find(name); exact != by_name_.end()) return exact->second;
     const auto alike = by_key_.find(spelling_key(name));
@@ -58,7 +58,7 @@ std::vector<int64_t> find_classes(std::span<const LabelUse> labels, std::span<co
   return are_all_found(labels, by_name) || !are_all_found(labels, by_number) ? by_name : by_number;
 }
 
-// Those of the metadata stay as they are, and win over other spellings.
+// Names from the file's metadata stay as they are, and win over other spellings.
 std::vector<LabelUse> in_commonest_spellings(std::span<const LabelUse> labels) {
   std::vector<const LabelUse*> sorted;
   for (const LabelUse& label : labels) sorted.push_back(&label);

@@ -13,7 +13,7 @@ struct LabelUse {
   std::string name;
   std::string place;    // "file:line" of its first row
   int64_t rows = 0;     // none when only the file's metadata has it
-  int64_t number = -1;  // that stands for it, if the metadata names it
+  int64_t number = -1;  // the number that stands for it in the metadata
 };
 
 // The classes for a new head, each in its commonest spelling. They are in the order of the file's metadata,

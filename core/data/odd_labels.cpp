@@ -21,7 +21,8 @@ bool is_negative(const std::string& key) { return parse_exactly<int64_t>(key).va
 bool means_no_label(const std::string& key, const Keys& keys, bool has_metadata) {
   if (key == "-") return !keys.contains("+");
   if (key != "-1" && key != "-100") return std::ranges::count(kMarksOfNoLabel, key) > 0;
-  // On a scale, it has a mirror image and nothing beyond that, or other negative numbers beside it.
+  // A negative label may be a point of a scale: then the others are only 0 and its positive twin, or some are
+  // negative too.
   const auto is_on_scale = [&](const std::string& other) {
     return other == key || other == "0" || other == key.substr(1);
   };

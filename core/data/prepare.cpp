@@ -83,7 +83,7 @@ DataFiles files_for(const DataOptions& options, DataRole role) {
   return find_data_files(options.predict_file, "predict_file");
 }
 
-// Names and dates are left out, so that it is the same on every node.
+// The token cache's key. It leaves out files' names and dates, so that it is the same on every node.
 std::string fingerprint_of(std::span<const Path> files, const DataOptions& options, const TextModel& model,
                            const EncodingRules& rules, int threads) {
   const DataRequest& request = rules.request;
@@ -146,7 +146,8 @@ class Corpus {
     return note.file < 0 ? note.text : place_of(note) + ": " + note.text;
   }
 
-  // Otherwise one content's tokens would be cached under another's fingerprint.
+  // Rejects files that changed while they were read, whose tokens would be cached under the wrong
+  // fingerprint.
   void check_unchanged() const {
     for (size_t i = 0; i < files_.size(); ++i) {
       if (state_of(files_[i]) != states_[i]) {
@@ -290,8 +291,7 @@ PreparedData prepare_data(const DataOptions& options, const DataRequest& request
     if (const StoredLabel* header = options.labels.empty() ? tally.label_of_a_header() : nullptr) {
       reject(
           "{}: only the first line has the label \"{}\", so it is probably a header. Give the columns by "
-          "name, not by "
-          "position. If it is a row, list all classes in labels.",
+          "name, not by position. If it is a row, list all classes in labels.",
           corpus.place_of(header->first_use), header->first_use.text);
     }
     std::vector<Note> notes = notes_on(corpus, reader, tally, request.role);

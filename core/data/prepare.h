@@ -31,7 +31,7 @@ struct DataRequest {
   DataRole role = DataRole::kTrain;  // picks train_file, eval_file or predict_file
   RowSchema rows{RowFormat::kText};
   bool keeps_answers = false;  // to score generated text against
-  PromptStyle prompts;         // that training had; the training rows set their own
+  PromptStyle prompts;         // as in training; the training rows set their own
 };
 
 struct PreparedData {
@@ -45,7 +45,7 @@ struct PreparedData {
   int64_t max_target_length = 0;      // for seq2seq, the limit that was applied
   std::string chat_template;          // the text that was used; empty unless there are chat rows
   int64_t rows_that_teach_eos = 0;
-  PromptStyle prompts;  // in which a plain prompt is like these rows'
+  PromptStyle prompts;  // how to put a plain prompt so that it is like these rows
 };
 
 // The format that the columns of the role's first file, and the options that name columns, imply. Nothing,

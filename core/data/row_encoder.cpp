@@ -133,8 +133,7 @@ void RowEncoder::require_room(size_t tokens, int64_t limit, const std::string& p
   if (rules_.may_cut_answers || std::cmp_less_equal(tokens, limit)) return;
   reject(
       "{}: the {} has {} tokens, but the model has only {} positions. Shorten it, or set truncation to drop "
-      "to "
-      "leave such rows out, or to keep_start or keep_end to cut them.",
+      "to leave such rows out, or to keep_start or keep_end to cut them.",
       place, rules_.predicts() ? "prompt" : "row", tokens, limit);
 }
 

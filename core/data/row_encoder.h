@@ -73,7 +73,7 @@ class RowEncoder {
 
   // `place` is the row's "file:line". Only a chat may give several rows.
   std::vector<EncodedRow> encode(const TextRow& text, const std::string& place) const;
-  // With BOS if it is the first, and with EOS if it is the last.
+  // Encodes a passage of plain text. The first one gets BOS, and the last one EOS.
   std::vector<TokenId> encode(const Passage& passage, const std::string& place) const;
   const Tokenizer& tokenizer() const { return tokenizer_; }
   TokenId eos_id() const { return eos_.id; }

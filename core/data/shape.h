@@ -36,7 +36,7 @@ class Shape {
 
   // Plain prompts become chats if any row of the file fills in a column that only a chat has.
   bool may_become_chat() const { return can_be_chat_ && !is_chat_ && !chat_columns_.empty(); }
-  // True if this row makes them so.
+  // Switches the file to chats if this row fills in such a column, and returns whether it did.
   bool become_chat_for(const Record& record);
   const std::vector<std::string>& class_names() const { return labels_.class_names(); }
 

@@ -9,9 +9,9 @@
 // Columns beside a row's text to which the usual formats give a meaning. `place` is the row's "file:line".
 namespace ringtune {
 
-// Those that only a chat template can put into a prompt. Null where the row has none.
+// The columns that only a chat template can put into a prompt. Null where the row has none.
 struct ChatColumns {
-  // None of the chosen columns is taken for one.
+  // A column that is already chosen for the row's text is never taken for one of these.
   ChatColumns(const Record& record, const ColumnChoice& choice);
 
   std::array<const Cell*, 4> all() const { return {system, history, tools, template_arguments}; }

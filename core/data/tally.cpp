@@ -131,7 +131,7 @@ int64_t Tally::add_label(const PlacedRow& source) {
   return index;
 }
 
-// It is a word among numbers, or the only label that does not come again.
+// A header shows as a word among numbers, or as the only label that does not come again.
 const StoredLabel* Tally::label_of_a_header() const {
   constexpr int64_t kRowsOfAClass = 5;
   for (const auto& [index, first_rows] : first_rows_of_label_) {

@@ -19,9 +19,9 @@ class Tally {
       : rules_(std::move(rules)), eos_id_(eos_id), end_of_turn_(end_of_turn) {}
 
   void add(const EncodedRow& row, const PlacedRow& source);
-  // For a chat that gave several rows.
+  // Counts a chat that gave several rows.
   void add_split_chat(int64_t rows);
-  // Also those without rows, so that they are classes.
+  // Adds the classes that a file's metadata names, even those without rows.
   void add_class_names(const PlacedRow& source);
   // Counts the label of a row that is kept, and gives its index among labels().
   int64_t add_label(const PlacedRow& source);
@@ -33,13 +33,13 @@ class Tally {
   const std::vector<StoredLabel>& labels() const { return labels_; }
   // The form in which a plain prompt is one that training has seen.
   PromptStyle::Form prompt_form() const;
-  // Empty unless all chats begin with it.
+  // The system message that all chats begin with. Empty if they differ.
   std::string system_prompt() const { return system_prompt_.value_or(""); }
   // The label that shows a header to have been read as a row. Null when there is none.
   const StoredLabel* label_of_a_header() const;
   // "12 rows, 340 tokens (200 trained), the longest row 51, EOS taught by 12"
   std::string totals() const;
-  // One for each kind of remark, placed at the first row that earned it.
+  // One warning for each kind of remark, placed at the first row that earned it.
   std::vector<Note> warnings() const;
 
  private:

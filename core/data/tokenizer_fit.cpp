@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kFix = "Use the tokenizer files that came with the model's weights.";
 
-// How the first of config.json's BOS and EOS ids that is no marker to the tokenizer appears to it.
+// Describes the first of config.json's BOS and EOS ids that is an ordinary token to this tokenizer.
 std::string stray_marker(const Tokenizer& tokenizer, const TextModel& model, TokenId eos_id) {
   const auto describe = [&](std::string_view key, TokenId id) -> std::string {
     if (id < 0 || id == eos_id || tokenizer.is_added(id) ||

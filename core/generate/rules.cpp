@@ -18,7 +18,7 @@ void force(Tokens tokens, std::span<float> scores) {
   for (const TokenId token : tokens) scores[token] = 0;
 }
 
-// Once per token, however often it has occurred.
+// Penalises each token once, however often it has occurred.
 void penalise_repeats(Tokens sequence, float penalty, std::span<float> scores) {
   std::vector<bool> seen(scores.size());
   for (const TokenId token : sequence) {

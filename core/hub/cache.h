@@ -23,7 +23,7 @@ class RepoCache {
   std::optional<Path> find(const std::string& commit, const std::string& file) const;
   bool is_known_absent(const std::string& commit, const std::string& file) const;
 
-  // These two only save later requests, so they do nothing in a read-only cache.
+  // These two only spare later requests, so they do nothing in a read-only cache.
   void remember_revision(const std::string& revision, const std::string& commit) const;
   void remember_absence(const std::string& commit, const std::string& file) const;
 

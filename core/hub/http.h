@@ -24,7 +24,7 @@ struct HttpResponse {
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
   bool is_refusal() const { return status == 401 || status == 403; }
-  // Empty when absent.
+  // A header's value. Empty when the header is absent.
   std::string header(const std::string& name) const;
   // The failure or the status, in words.
   std::string outcome() const;

@@ -15,7 +15,7 @@ std::string etag_of(const HttpResponse& response) {
 
 std::optional<int64_t> size_of(const HttpResponse& response) {
   if (response.headers.contains("x-linked-size")) return leading_number(response.header("x-linked-size"));
-  // A redirect's length is that of its own body.
+  // A redirect's Content-Length is that of its own body, not the file's.
   return response.redirect ? std::nullopt : leading_number(response.header("content-length"));
 }
 
@@ -68,8 +68,7 @@ Lookup HubLookup::look_up(const std::string& revision, const std::string& file, 
 void HubLookup::reject_unknown_repo(const std::string& revision, const std::string& answer) const {
   reject(
       "\"{}\" is not a folder here, and {} shows no such model at revision \"{}\"{}. Check the spelling. If "
-      "it "
-      "is right, {}",
+      "it is right, {}",
       repo_, settings_.endpoint.origin, revision, answer, token_advice());
 }
 
@@ -117,8 +116,7 @@ void HubLookup::reject_refusal(const HttpResponse& response, const std::string& 
   if (response.status == 401 && code.empty() && is_explained && !settings_.token.empty()) {
     reject(
         "{} does not accept the token in {}{}. Tokens expire: run `hf auth login` again, or set HF_TOKEN to "
-        "a "
-        "new one. A public model needs none: set HF_HUB_DISABLE_IMPLICIT_TOKEN=1.",
+        "a new one. A public model needs none: set HF_HUB_DISABLE_IMPLICIT_TOKEN=1.",
         hub, settings_.token_source, answer);
   }
   // The Hub answers a mistyped name as it does a private one, so as not to reveal which exist.

@@ -24,7 +24,7 @@ class ModelFiles {
   // Downloads the file if need be. Nothing when the model has no such file; also, with a warning, when the
   // cache knows nothing of it and the Hub cannot be asked.
   std::optional<Path> find(const std::string& file) const;
-  // As find, but a missing file is rejected.
+  // Like find(), but a missing file is rejected.
   Path require(const std::string& file) const;
   // Whether find would give a path. Downloads nothing.
   bool has(const std::string& file) const;

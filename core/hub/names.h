@@ -9,7 +9,7 @@ namespace ringtune {
 bool is_repo_name(std::string_view name);
 bool is_commit(std::string_view text);
 bool is_sha256(std::string_view text);
-// Fit to be a blob's file name.
+// Whether the etag is fit to be a blob's file name.
 bool is_safe_etag(std::string_view etag);
 // A relative path that cannot leave its folder: a file of a model, or a branch.
 bool is_inner_path(std::string_view path);

@@ -73,7 +73,7 @@ void HubRepo::make_contact(const std::string& revision, Patience patience) {
   hub_.reject_unknown_repo(revision);
 }
 
-// For when the cache has a commit to fall back on.
+// Asks the Hub only briefly, since the cache has a commit to fall back on.
 void HubRepo::try_contact(const std::string& revision) {
   try {
     make_contact(revision, Patience::kBrief);

@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// Brief is for when the cache can stand in for the Hub.
+// How long to keep retrying. kBrief is for when the cache can stand in for the Hub.
 enum class Patience { kBrief, kFull };
 
 // Decides whether a request is sent again, and waits until it may be.

@@ -20,7 +20,7 @@ std::string part_of(CURLU* url, CURLUPart part, unsigned flags = 0) {
 
 }  // namespace
 
-// libcurl's own parser, so that the origin we judge is the one that it connects to.
+// Uses libcurl's own parser, so that the origin we judge is the one that it connects to.
 std::optional<Url> parse_url(const std::string& text) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
   if (curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK) return std::nullopt;

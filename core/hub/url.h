@@ -11,7 +11,7 @@ struct Url {
   std::string origin;  // scheme, host and port
 };
 
-// Nothing unless the text is an http or https address.
+// Returns nothing unless the text is an http or https address.
 std::optional<Url> parse_url(const std::string& text);
 
 // Whether `url` is the endpoint's, or the Hub's own, to which mirrors redirect. Only those see the token.

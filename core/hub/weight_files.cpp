@@ -13,7 +13,7 @@ namespace {
 
 using WeightFiles = std::vector<std::unique_ptr<TensorFile>>;
 
-// In order of preference. A sharded model has an index in the file's place.
+// The weight files, in order of preference. A sharded model has an index in the file's place.
 constexpr std::array kModelFiles = {"model.safetensors", "pytorch_model.bin"};
 constexpr std::array kAdapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
 

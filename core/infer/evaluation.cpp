@@ -10,7 +10,7 @@ constexpr std::array kRougeScores{std::pair("rouge1", &Rouge::rouge1), std::pair
                                   std::pair("rougeL", &Rouge::rouge_l),
                                   std::pair("rougeLsum", &Rouge::rouge_lsum)};
 
-// A scheduler may allow only seconds for the checkpoint.
+// Evaluation stops on a signal, since a scheduler may allow only seconds for the checkpoint.
 bool is_called_off() { return activity::stop_signal() != 0; }
 
 EvalSums score_rows(const Inference& inference, std::span<const Row> rows) {

@@ -20,12 +20,12 @@ std::optional<EvalSums> evaluate_share(const Inference& inference, const Generat
 // Collective: the sums of all ranks. Nothing if any rank has none.
 std::optional<EvalSums> sum_over_ranks(Communicator& ranks, const std::optional<EvalSums>& own);
 
-// Under their names in metrics.jsonl.
+// The evaluation's metrics, under their names in metrics.jsonl.
 nlohmann::ordered_json metrics_of(const Task& task, const EvalSums& sums);
-// Those of them that are one number. With `generates`, ROUGE is among them.
+// The metrics that are one number. With `generates`, ROUGE is among them.
 std::vector<Metric> metric_names(const Task& task, bool generates);
 
-// Over the targets of all the rows, on this rank alone.
+// The mean loss over the targets of all the rows, computed on this rank alone.
 double mean_loss(const Inference& inference, const TaskData& data);
 
 }  // namespace ringtune

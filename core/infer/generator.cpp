@@ -111,7 +111,7 @@ class Round {
     }
   }
 
-  // False when every search is over.
+  // Generates one more token for each answer. Returns false when every search is over.
   bool add_token() {
     AccessBuilder own;
     AccessBuilder source;
@@ -141,7 +141,7 @@ class Round {
   }
 
  private:
-  // Into one buffer for all tokens, since pinning memory can take longer than a step.
+  // Copies the scores into one buffer for all tokens, since pinning memory can take longer than a step.
   Tensor on_host(const Tensor& scores) {
     Device& device = inference_.compute.device;
     if (!device.traits().is_gpu) return scores;

@@ -7,7 +7,7 @@
 namespace ringtune {
 
 struct Prompt {
-  int64_t row;                   // keys its samples
+  int64_t row;                   // seeds this prompt's sampling
   std::span<const TokenId> ids;  // an encoder-decoder's source
 };
 
@@ -18,8 +18,8 @@ class Generator {
             uint64_t seed)
       : inference_(inference), settings_(settings), tokenizer_(std::move(tokenizer)), seed_(seed) {}
 
-  // In the prompts' order. A prompt that leaves no room gets an empty text. So do all once a signal has
-  // told training to stop, which takes effect within a token.
+  // Returns the answers in the prompts' order. A prompt that leaves no room gets an empty text. So do all
+  // once a signal has told training to stop, which takes effect within a token.
   std::vector<std::string> answer(std::span<const Prompt> prompts) const;
 
  private:

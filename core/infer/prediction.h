@@ -2,7 +2,7 @@
 
 #include "core/infer/generator.h"
 
-// Each gives a line of JSON for each row, in their order. A row without tokens gets nulls.
+// These functions give a line of JSON for each row, in order. A row without tokens gets nulls.
 namespace ringtune {
 
 std::vector<std::string> predict_from_scores(const Inference& inference, std::span<const Row> rows);

@@ -71,7 +71,7 @@ std::string header_of(std::span<const std::string_view> parts, std::span<const s
   for (size_t index = 0; index < parts.size() - (classes.empty() ? 0 : 2); index += 2)
     cells.push_back(cell_of(parts[index]));
   for (const std::string& name : classes) cells.push_back(cell_of_text("scores." + name));
-  // Without the mark, Excel takes the file for one in the system's own encoding.
+  // Without a byte order mark, Excel takes the file for one in the system's own encoding.
   return fmt::format("\xEF\xBB\xBF{}\r\n", fmt::join(cells, ","));
 }
 

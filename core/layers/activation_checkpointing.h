@@ -7,7 +7,7 @@
 namespace ringtune {
 
 struct ActivationCheckpointing {
-  int64_t recomputed_blocks = 0;  // the first ones
+  int64_t recomputed_blocks = 0;  // counted from the model's first block
   int64_t mlp_tile_tokens = 0;
   ActivationOffload* offload = nullptr;  // holds the recomputed blocks' inputs, if the device does not
   // Sees each block's own input and its output, in the search for a number that is not finite.

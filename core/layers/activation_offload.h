@@ -13,9 +13,10 @@ class ActivationOffload {
   ActivationOffload(Device& device, int64_t bytes)
       : device_(device), arena_(device.pinned({bytes}, at::kByte)) {}
 
-  // Returns what brings the input back. Inputs return once each, in reverse order.
+  // Starts copying an input to the host, and returns a function that fetches it. Inputs are fetched once
+  // each, in reverse order.
   std::function<Tensor()> put(const Tensor& input);
-  // Before a forward pass.
+  // Call this before each forward pass.
   void clear();
 
  private:

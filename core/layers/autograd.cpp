@@ -74,7 +74,7 @@ Tensors backward_through(const Function& function, const Tensors& values, const 
   return grad_inputs;
 }
 
-// The engine drops such tasks when it next looks at its queue.
+// Autograd's engine drops a failed pass's tasks when it next looks at its queue.
 void release_failed_pass(const Tensor& any_tensor) {
   const c10::AutoGradMode record(true);
   run_backward(

@@ -15,10 +15,10 @@ using Tensors = std::vector<Tensor>;
 // From the outputs' gradients (contiguous, or undefined for an unused output) to the inputs'. Runs once.
 using Backward = std::function<Tensors(const Tensors&)>;
 
-// The same memory, outside autograd.
+// Like detach(): a tensor with the same memory, outside autograd.
 inline Tensor untracked(const Tensor& tensor) { return tensor.defined() ? tensor.tensor_data() : tensor; }
 
-// For an op's optional operand.
+// The tensor's data, or null if it is undefined, for an op's optional operand.
 inline void* address_of(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }
 
 // Returns `outputs` tied to `inputs` by `backward`. Nothing is recorded when no input needs a gradient and

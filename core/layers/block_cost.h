@@ -13,7 +13,7 @@ struct Cost {
   int64_t multiplies = 0;  // in the forward pass
 };
 
-// One after the other.
+// The cost of running `first` and then `second`.
 inline Cost operator+(const Cost& first, const Cost& second) {
   return {first.kept + second.kept, std::max(first.working, second.working),
           first.multiplies + second.multiplies};

@@ -15,7 +15,7 @@ class DropoutSite {
 
   bool drops_in_training() const { return probability_ > 0; }
   bool is_active(const Pass& pass) const { return drops_in_training() && pass.tokens.dropout_keys.defined(); }
-  // For an op that drops as it goes.
+  // The mask, for an op that applies dropout inside its own kernel.
   DropoutMask mask(const Pass& pass) const;
 
   // residual + dropout(input), or without a residual dropout(input).

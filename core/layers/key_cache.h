@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// The keys and values of one stream's tokens, for each attention layer that looks at them.
+// The KV cache: the keys and values of one stream's tokens, for each attention layer that looks at them.
 class KeyCache {
  public:
   // Each is [slots, key heads, head_size].
@@ -19,7 +19,7 @@ class KeyCache {
   explicit KeyCache(int64_t slots) : slots_(slots) {}
 
   int64_t slots() const { return slots_; }
-  // Each layer moves at its next store, so only one is ever held twice.
+  // Each layer is reallocated at its next store, so only one is ever held twice.
   void grow_to(int64_t slots) { slots_ = slots; }
 
   void store(const Compute& compute, const std::string& layer, const Tensor& slots, const Entry& arriving) {

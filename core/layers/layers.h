@@ -28,7 +28,7 @@ struct Layers {
   const Linear& head_linear(const std::string& module, int64_t outputs, int64_t inputs, bool has_bias);
   RmsNorm rms_norm(const std::string& module, int64_t width, double epsilon);
   LayerNorm layer_norm(const std::string& module, int64_t width, double epsilon);
-  // Has the shape of `table`, and is tied to it if that is one of the table's tied names.
+  // Declares a head with the shape of `table`, and ties it to the table if `module` is among its tied names.
   const LmHead& lm_head(const std::string& module, const Weight& table, Weight* bias = nullptr);
 };
 

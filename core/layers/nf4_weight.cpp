@@ -44,7 +44,8 @@ QuantisedMatrix Nf4Quantiser::operator()(const Tensor& matrix) const {
 
 void Nf4Quantiser::quantise_scales(QuantisedMatrix& matrix) const {
   const Tensor exact = matrix.scales;
-  // In float64, so that the order of the sum, which depends on the device and its threads, does not show.
+  // The mean is taken in float64, so that the order of the sum, which depends on the device and its threads,
+  // does not show.
   matrix.offset = exact.mean(at::kDouble).item<float>();
   matrix.scale_levels = scale_levels_;
   matrix.scale_codes = device_.empty({exact.numel()}, at::kByte);

@@ -16,7 +16,7 @@ struct QuantisedMatrix {
   float offset = 0;
 
   static int64_t bytes(int64_t elements, bool double_quantised);
-  // Into the first `count` elements of `output`.
+  // Dequantises the matrix into the first `count` elements of `output`.
   void expand(Device& device, const Tensor& output) const;
 };
 

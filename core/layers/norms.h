@@ -12,7 +12,7 @@ struct NormFork {
   Tensor residual;
 };
 
-// Over the last dimension.
+// RMSNorm over the last dimension.
 struct RmsNorm {
   const Weight* gain;
   double epsilon;

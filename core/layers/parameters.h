@@ -16,7 +16,8 @@ struct Parameter {
   Tensor gradient;  // float32
 };
 
-// A parameter's view, lengthened to `rows` over those that are stacked under it. Undefined if it is.
+// Lengthens a parameter's view to `rows`, so that it covers those stacked under it. An undefined tensor stays
+// undefined.
 Tensor stacked(const Tensor& first, int64_t rows);
 
 // All trained values in one buffer and their gradients in another, so that a step needs one all-reduce. The
@@ -27,7 +28,7 @@ class Parameters {
   const Parameter& declare(std::string name, std::vector<int64_t> shape, bool stacked = false);
   // Everything starts at zero.
   void allocate(const Compute& compute, bool with_gradients);
-  // After the masters have been written to.
+  // Copies the float32 masters into the compute dtype. Call it after writing to them.
   void refresh_values() const { values_.copy_(masters_); }
 
   const std::deque<Parameter>& all() const { return parameters_; }
@@ -37,7 +38,7 @@ class Parameters {
   int64_t matrices_length() const { return aligned(matrices_end_); }
 
   const Tensor& masters() const { return masters_; }
-  // The masters themselves when computing in float32.
+  // The weights in the compute dtype. In float32 they are the masters themselves.
   const Tensor& values() const { return values_; }
   Tensor gradients() const { return sums_.narrow(0, 0, length()); }
   // The step's summed loss lies behind the gradients, and travels in their all-reduce.

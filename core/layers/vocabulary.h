@@ -18,7 +18,7 @@ struct Embedding {
   Tensor operator()(const Compute& compute, const Tensor& ids) const;
 };
 
-// From hidden states to a score for each token.
+// The language model's head, which turns hidden states into a score for each token.
 struct LmHead {
   Weight* matrix;
   Weight* bias;  // may be null
@@ -26,7 +26,7 @@ struct LmHead {
   std::vector<std::unique_ptr<DenseWeight>> slices;
 
   int64_t rows() const { return matrix->shape[0]; }
-  // Outside autograd.
+  // Computes the logits without recording anything for autograd.
   Tensor logits(const Compute& compute, const Tensor& hidden) const;
   // Adds to the head's own gradients, and writes that of `hidden`.
   void backward(const Compute& compute, const Tensor& hidden, const Tensor& grad_logits,

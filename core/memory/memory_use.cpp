@@ -13,12 +13,12 @@ constexpr int64_t kContextBytes = 840 * kMiB;  // with cuBLAS's handles and kern
 constexpr int64_t kNcclBytes = 384 * kMiB;
 // Expandable segments leave few gaps.
 constexpr int64_t kTensorsPerGap = 50;
-// Ids, positions, dropout keys, targets and losses.
+// This covers a token's id, position, dropout key, target and loss.
 constexpr int64_t kIndexBytesPerToken = 64;
 // Each offloaded input starts on such a boundary.
 constexpr int64_t kHostAlignment = 256;
 
-// One micro-batch.
+// The memory that one micro-batch takes.
 class PassMemory {
  public:
   PassMemory(const MemoryNeeds& needs, const Plan& plan, double second_share, bool trains)
@@ -113,14 +113,14 @@ class PassMemory {
     if (attends_in_tiles(needs_.attention, head_size, has_dropout && trains_, window > 0 && window < longest))
       return results + tiled_attention_bytes(queries, keys, longest, heads, head_size);
     if (!trains_ && needs_.attention != AttentionKernel::kEfficient) return bytes(longest * query_width);
-    // The CPU's works one sequence at a time, and copies its gradients into place.
+    // The CPU's kernel works one sequence at a time, and copies its gradients into place.
     if (needs_.attention == AttentionKernel::kCpu)
       return results +
              bytes(std::min(longest, queries) * query_width + 2 * std::min(longest, keys) * key_width);
 
     const int64_t sequences = std::clamp<int64_t>(
         most_sequences(needs_.attention, plan_.micro_batch_tokens, longest), 1, needs_.workload.most_rows);
-    // Both give each query head its own keys and values for a while, and sum in float32.
+    // The GPU's kernels give each query head its own keys and values for a while, and sum in float32.
     const int64_t repeated = key_heads < heads ? bytes(2 * keys * query_width) : 0;
     if (needs_.attention == AttentionKernel::kFlash && head_size <= kLargestFlashHead)
       return results + repeated + 4 * (queries + 128 * sequences) * (query_width + heads);

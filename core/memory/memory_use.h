@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// At the fullest moment of a run.
+// What each use takes at the fullest moment of a run, in bytes.
 struct MemoryUse {
   int64_t weights = 0;
   int64_t trained_values = 0;

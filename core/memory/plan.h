@@ -16,7 +16,7 @@ struct Workload {
   int64_t longest_sequence = 0;
   int64_t mean_row = 0;
   int64_t most_rows = 0;    // in a step
-  int64_t most_tokens = 0;  // likewise
+  int64_t most_tokens = 0;  // in a step
   // The range of the rows' share of tokens in the second stream.
   double least_second_share = 0;
   double most_second_share = 0;
@@ -38,21 +38,22 @@ struct MemoryNeeds {
   int threads = 1;
   AttentionKernel attention = AttentionKernel::kCpu;
   int64_t element_bytes = 4;  // of the compute dtype
-  int64_t held_bytes = 0;     // already, by cuBLAS's workspaces
+  int64_t held_bytes = 0;     // what cuBLAS's workspaces hold already
 
   int64_t stored_weight_bytes = 0;
-  int64_t expanded_weight_bytes = 0;  // instead, when they are kept in the compute dtype
+  int64_t expanded_weight_bytes = 0;  // the base weights, if kept in the compute dtype
   int64_t loading_bytes = 0;          // on top of the weights, before there are activations
   int64_t trained_values = 0;
   bool trains_all_weights = false;
   int64_t all_reduce_bytes = 0;  // beside the gradients
   int64_t optimizer_bytes = 0;
-  int64_t optimizer_staging_bytes = 0;  // on the device instead, when its state is offloaded
+  int64_t optimizer_staging_bytes = 0;  // on the device, when its state is offloaded
 
   std::vector<BlockCost> blocks;
   int64_t scores_per_target = 0;
   Workload workload;
-  // Of the steps that lack the longest rows, where those are rare. Each has shorter rows than the one before.
+  // The workloads of the steps that lack the longest rows, where those are rare. Each has shorter rows than
+  // the one before.
   std::vector<Workload> lighter_workloads;
 };
 
@@ -71,13 +72,13 @@ struct PlanChoices {
 struct Plan {
   int64_t micro_batch_tokens = 0;  // a longer row goes alone
   int64_t planned_tokens = 0;      // the most in one pass: fewer when a step has fewer, more for such a row
-  int64_t recomputed_blocks = 0;   // the first ones
+  int64_t recomputed_blocks = 0;   // counted from the model's first block
   bool keep_expanded_weights = false;
   bool offload_activations = false;  // the recomputed blocks' inputs
   bool offload_optimizer = false;
   int64_t mlp_tile_tokens = 0;  // 0: whole
   int64_t loss_chunk_rows = 0;
-  int64_t generated_rows = 1;  // at once
+  int64_t generated_rows = 1;  // rows that generate at once
 
   bool operator==(const Plan&) const = default;
 };

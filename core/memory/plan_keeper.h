@@ -16,12 +16,12 @@ class PlanKeeper {
     MemoryNeeds needs;
     MemoryLimits limits;
     std::string place;                      // for the message
-    std::function<void()> compact_weights;  // gives up the expanded ones
+    std::function<void()> compact_weights;  // frees the dequantised copies
   };
   PlanKeeper(Setting setting, const Plan& plan, std::vector<ShortRowPlan> short_row_plans = {});
 
   const Plan& plan() const { return plan_; }
-  // For a share of a step, by the tokens in its longest row.
+  // The plan for this rank's part of a step, chosen by the tokens in its longest row.
   const Plan& plan_for(int64_t longest_row) const;
   ActivationCheckpointing checkpointing(const Plan& plan) const {
     return {plan.recomputed_blocks, plan.mlp_tile_tokens,
@@ -29,7 +29,8 @@ class PlanKeeper {
   }
   int64_t recoveries() const { return recoveries_; }
 
-  // Does `work` until it gets through. It must start afresh each time, and not communicate.
+  // Runs `work`, and again on a leaner plan whenever memory runs out. It must start afresh each time, and not
+  // communicate.
   void attempt(const std::function<void()>& work);
 
  private:

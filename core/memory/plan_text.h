@@ -9,9 +9,9 @@
 // Plans, as people and programs read them.
 namespace ringtune {
 
-// One line.
+// Describes the plan in one line.
 std::string describe(const Plan& plan, const MemoryNeeds& needs);
-// What follows that description, if there are such plans.
+// Describes the plans for short rows, to follow the line above. Empty if there are none.
 std::string describe(const std::vector<ShortRowPlan>& plans);
 nlohmann::ordered_json as_json(const Plan& plan);
 

@@ -57,7 +57,7 @@ int64_t tokens_in_a_pass(const Workload& load, int64_t micro_batch_tokens) {
   return std::clamp(divide_up(even, load.mean_row) * load.mean_row, load.longest_row, capacity);
 }
 
-// As many chunks, but of one size, which takes less memory.
+// Evens out the loss's chunks. Their number stays the same, and the largest takes less memory.
 int64_t even_loss_chunk(const Workload& load, const Plan& plan) {
   const int64_t targets = load.targets_among(plan.planned_tokens);
   if (targets <= plan.loss_chunk_rows) return plan.loss_chunk_rows;
@@ -78,7 +78,7 @@ class Candidates {
     vary(&Plan::keep_expanded_weights, choices.keep_expanded_weights,
          wants_memory ? std::vector{false} : std::vector{true, false});
 
-    // Host memory is the CPU's own.
+    // Offloading helps only a GPU: on the CPU, host memory is the device's memory.
     if (needs.on_gpu && needs.trains) {
       vary(&Plan::offload_activations, choices.offload_activations, {false, true});
       vary(&Plan::offload_optimizer, choices.offload_optimizer, {false, true});

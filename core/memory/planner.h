@@ -13,7 +13,8 @@ MemoryLimits usable_memory(const MemoryNeeds& needs, const MemoryLimits& free,
 std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& choices,
                                 const MemoryLimits& limits);
 
-// From the longest rows to the shortest. They keep the weights and the optimiser where `plan` has them.
+// Returns the plans from the longest rows to the shortest. They keep the weights and the optimiser where
+// `plan` has them.
 std::vector<ShortRowPlan> short_row_plans(const MemoryNeeds& needs, const PlanChoices& choices,
                                           const MemoryLimits& limits, const Plan& plan);
 

@@ -10,7 +10,7 @@
 
 namespace ringtune {
 
-// Rows of one class.
+// The counts of rows that one class's scores are computed from.
 struct ClassCounts {
   int64_t correct = 0;
   int64_t predicted = 0;
@@ -43,7 +43,7 @@ struct ClassScores {
   std::vector<std::optional<double>> f1;  // none for a class that neither occurs nor is predicted
 };
 
-// As scikit-learn gives them. Without any row, the three numbers are 0.
+// The scores are scikit-learn's. Without any row, the three numbers are 0.
 ClassScores score_classes(std::span<const ClassCounts> counts);
 
 }  // namespace ringtune

@@ -6,7 +6,7 @@
 
 namespace ringtune {
 
-// As scipy gives them. Both are NaN when the expected or the predicted numbers are all the same.
+// These agree with scipy. Both are NaN when the expected or the predicted numbers are all the same.
 double pearson_correlation(std::span<const RowOutcome> outcomes);
 double spearman_correlation(std::span<const RowOutcome> outcomes);
 

@@ -12,7 +12,7 @@ struct Rouge {
   double rouge_lsum = 0;  // sentences are lines
 };
 
-// As the rouge-score package gives them, without stemming.
+// The scores are those of the rouge-score package, without stemming.
 Rouge rouge(std::string_view reference, std::string_view prediction);
 
 // Whether most of a text is in the letters and digits that ROUGE sees, which are ASCII's.

@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// Trainer's schedules.
+// The learning rate schedules of transformers' Trainer.
 class LearningRate {
  public:
   LearningRate(const OptimizerOptions& options, int64_t total_steps);

@@ -30,7 +30,7 @@ class LossScale {
     if (enabled_ && ++successes_ % kGrowthInterval == 0) value_ *= 2;
   }
 
-  // After an overflow. False when the scale cannot have been the cause.
+  // Lowers the scale after an overflow. Returns false when the scale cannot have been the cause.
   bool back_off() {
     successes_ = 0;
     if (value_ <= 1) return false;

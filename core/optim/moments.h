@@ -32,8 +32,8 @@ class Moments {
     if (in_8_bits()) arrays_.front().entries.fill_(kSignedZeroCode);
   }
 
-  // Calls `update` for stretches of the values, with that part of each array on the device. Allocates
-  // nothing.
+  // Calls `update` for one range of the values after another, with that part of each array on the device.
+  // Allocates nothing.
   void stream(const std::function<void(int64_t first, int64_t count, const Tensors&)>& update) const;
 
  private:

@@ -39,9 +39,9 @@ class Optimizer {
 
   OptimizerProgress progress() const;
   void restore(const OptimizerProgress& progress);
-  // Those that hold the parameter's, and the index of its first value in them.
+  // The moments that hold the parameter's state, and the index of its first value in them.
   std::pair<const Moments&, int64_t> moments_of(const Parameter& parameter) const;
-  // Before saved moments are written into them.
+  // Call this before saved moments are written into the optimiser.
   void prepare_to_load() const { matrix_moments_.zero_under_any_scale(); }
 
  private:

@@ -11,7 +11,7 @@ namespace ringtune {
 
 struct Options;
 
-// Every option under its current name, in a form that parse_options reads back from a file.
+// Gives every option under its current name, in a form that parse_options reads back from a file.
 nlohmann::ordered_json options_as_json(const Options& options);
 
 // One "name value (TRL: value)" for each default in force that differs from TRL's.
@@ -20,7 +20,7 @@ std::vector<std::string> defaults_that_differ_from_trl(const Options& options);
 // The options, grouped, for --help. A group is left out by the first words of its title.
 std::string options_help(std::span<const std::string_view> left_out = {});
 
-// The same as the reference page, docs/options.md.
+// Formats the options as the reference page, docs/options.md.
 std::string options_markdown();
 
 }  // namespace ringtune

@@ -28,7 +28,7 @@ class Faults {
 
   void add(int line, std::string message) { faults_.emplace(line, std::move(message)); }
 
-  // In the order of the lines.
+  // Rejects with all the faults, in the order of their lines.
   void reject_if_any() const;
 
  private:

@@ -54,7 +54,7 @@ Field path(std::string Options::* member);
 Field paths(Words Options::* member);
 // A path, or kNewestCheckpoint, for which Trainer's true stands.
 Field checkpoint_choice(std::string Options::* member);
-// Each word as it is.
+// A list of words, each kept as it is.
 Field names(Words Options::* member);
 // Names in any case, of which "none" asks for nothing.
 Field trackers(Words Options::* member);

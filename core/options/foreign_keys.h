@@ -12,7 +12,7 @@ namespace ringtune {
 inline constexpr std::string_view kOtherTrackers =
     "Metrics go to metrics.jsonl in output_dir, and to no tracker but TensorBoard.";
 
-// They make no difference to the result here.
+// Keys that make no difference to the result here.
 struct IgnoredKeys {
   std::string_view names;
   std::string_view why;
@@ -20,7 +20,7 @@ struct IgnoredKeys {
   std::string_view values;  // only these are ignored; * ends a prefix. Empty: all
 };
 
-// They would change the result, and we lack them.
+// Keys that would change the result, and that ringtune does not implement.
 struct RefusedKeys {
   std::string_view names;
   std::string_view harmless;  // accepted values, besides null and empty ones

@@ -18,7 +18,7 @@ bool lists(std::string_view list, std::string_view name) {
   return std::ranges::count(split_words(list), name) > 0;
 }
 
-// 0.0 is 0, and No is false.
+// Compares by meaning: 0.0 equals 0, and No equals false.
 bool same_value(const std::string& word, const std::string& listed) {
   if (listed.ends_with('*')) return word.starts_with(listed.substr(0, listed.size() - 1));
   if (listed == "false") return parse_bool(word) == false;
@@ -26,7 +26,7 @@ bool same_value(const std::string& word, const std::string& listed) {
   return ascii_lower(word) == listed;
 }
 
-// Null and empty values are among any.
+// A null or empty value always counts as a match.
 bool is_among(const Setting& setting, std::string_view values) {
   if (setting.is_empty()) return true;
   if (setting.form != Form::kWords) return false;

@@ -81,7 +81,7 @@ Words options_as_flags(const Options& options) {
     }
   }
   if (options.defaults != Defaults::kTrl) return flags;
-  // Left out, these two would get TRL's defaults.
+  // If these two were left out, they would get TRL's defaults.
   if (options.given.contains("max_length") && !options.max_length) flags.emplace_back("--max_length=null");
   if (options.given.contains("lora_target_modules") && options.lora_target_modules.empty())
     flags.emplace_back("--lora_target_modules=all-linear");

@@ -12,7 +12,7 @@ namespace ringtune {
 // Rejects a value that only a file can express.
 std::vector<std::string> options_as_flags(const Options& options);
 
-// Those that only submit reads. Returns the names of the ones that were set.
+// Resets the options that only submit reads. Returns the names of those that were set.
 std::vector<std::string> reset_slurm_options(Options& options);
 
 // The same options for a process in any folder: each path is absolute.

@@ -38,9 +38,9 @@ struct Options : ModelOptions,
                  OutputOptions {
   // The current names of the options that the user set, by flag or in the YAML file.
   std::set<std::string> given;
-  // Those that the command line names, even if as null.
+  // The options that the command line names, even if as null.
   std::set<std::string> flagged;
-  // Empty when there are only flags.
+  // The YAML file's path. Empty when there are only flags.
   std::string config_file;
   // What to tell the user about how the settings were taken, a sentence or two each.
   std::vector<std::string> notes;

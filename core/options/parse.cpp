@@ -140,7 +140,7 @@ void apply_layer(const SettingMap& layer, Options& options, Faults& faults) {
   }
 }
 
-// Leaves TensorBoard or nothing.
+// Reduces report_to to TensorBoard or nothing, and notes the other trackers as ignored.
 void settle_trackers(Options& options, IgnoredNote& ignored) {
   const auto is_ours = [](const std::string& name) { return name == "tensorboard" || name == "all"; };
   if (!std::ranges::all_of(options.report_to, is_ours))

@@ -34,7 +34,7 @@ enum class OptionPolicy {
   kAlias,
 };
 
-// Their names, in the table's order.
+// The names of the options with this policy, in the table's order.
 std::vector<std::string> options_with(OptionPolicy policy);
 
 bool may_differ_between_ranks(const std::string& name);

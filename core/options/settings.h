@@ -30,7 +30,7 @@ struct Setting {
   std::vector<Setting> children;  // of a mapping or a list
 
   bool is_flag() const { return line == kAfterFile; }
-  // Null, "", [] or {}.
+  // Whether the value is null, "", [] or {}.
   bool is_empty() const;
 };
 

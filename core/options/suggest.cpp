@@ -11,7 +11,7 @@
 namespace ringtune {
 namespace {
 
-// Letters added, dropped or replaced, and neighbours swapped.
+// The edit distance: letters added, dropped or replaced, and neighbours swapped.
 size_t slips_between(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -38,7 +38,7 @@ std::string run_together(std::string name) {
   return name;
 }
 
-// Word by word, since two letters turn min_length into max_length, and one turns top_h into top_k.
+// Compares word by word, since two letters turn min_length into max_length, and one turns top_h into top_k.
 bool misspells(const std::string& typed, const std::string& name) {
   constexpr size_t kLongWord = 8;
   const auto is_slip = [](const std::string& first, const std::string& second) {

@@ -427,7 +427,7 @@ Field card_key() {
   const Field known = choice(keys);
   Field field = text(&O::gpu);
   field.accepts = known.accepts;
-  // A summary's options hold an empty one.
+  // The empty name is accepted, since a summary's options may hold it.
   field.parse = [known](const Words& words) {
     return words.front().empty() ? std::optional<OptionValue>(std::string()) : known.parse(words);
   };

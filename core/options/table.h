@@ -37,7 +37,7 @@ const std::vector<OptionGroup>& option_table();
 // The options that name data sets in the ways of TRL and the alignment-handbook.
 Words data_set_keys();
 
-// By current or old name; null when there is none.
+// Finds an option by its current or an old name. Returns null when there is none.
 const OptionSpec* find_option(std::string_view name);
 
 }  // namespace ringtune

@@ -35,7 +35,7 @@ void apply_trl_defaults(Options& options, std::string_view model_type, int64_t m
     options.max_length = std::min(kMaxLength, max_positions);
 
   if (!options.use_peft || !options.adapter.empty() || options.given.contains("lora_target_modules")) return;
-  // peft's choice.
+  // These are peft's default targets.
   options.lora_target_modules = {"q_proj", "v_proj"};
   if (model_type == "phi") options.lora_target_modules = {"q_proj", "v_proj", "fc1", "fc2"};
 }

@@ -8,10 +8,10 @@
 // planner's.
 namespace ringtune {
 
-// Those that need no model. Call it when all that the user set has been read.
+// Applies the defaults that need no model. Call it when all that the user set has been read.
 void apply_trl_defaults(Options& options);
 
-// Those that depend on the model.
+// Applies the defaults that depend on the model.
 void apply_trl_defaults(Options& options, std::string_view model_type, int64_t max_positions);
 
 // Rejects a file in TRL's form that does not say what is trained, since TRL's default is not ours.

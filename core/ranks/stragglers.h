@@ -30,7 +30,7 @@ class Stragglers {
 
   std::vector<ShareTime> window_;
   int64_t steps_in_window_ = 0;
-  std::vector<int> slow_windows_;  // in a row
+  std::vector<int> slow_windows_;  // consecutive ones, for each rank
 };
 
 }  // namespace ringtune

@@ -15,7 +15,7 @@ constexpr double kBottom = 186;
 constexpr size_t kMostDots = 40;
 constexpr int64_t kMostBars = 40;
 
-// 1, 2 or 5 times a power of ten.
+// A distance between ticks that is 1, 2 or 5 times a power of ten.
 double round_step(double least) {
   const double power = std::pow(10, std::floor(std::log10(least)));
   for (const double factor : {1, 2, 5}) {
@@ -38,7 +38,7 @@ struct Axis {
   double high;
   double step;
 
-  // Widened to whole steps.
+  // An axis over the range, widened to whole ticks.
   static Axis around(double low, double high, double least_step) {
     const double span = std::max(high - low, std::abs(high) * 1e-3);
     const double step = round_step(std::max(span > 0 ? span / 5 : 1, least_step));

@@ -8,10 +8,10 @@
 // Charts as SVG, so that the report needs no script. Its style sheet colours them.
 namespace ringtune {
 
-// Over the steps from 0 to `last_step`. Where points were joined, a band shows their range.
+// Draws the curve over the steps from 0 to `last_step`. Where points were joined, a band shows their range.
 std::string line_chart(const Curve& curve, int64_t last_step, bool starts_at_zero);
 
-// From 0 to the largest value, which `counts` must have.
+// Draws bars from 0 to the largest value. `counts` must not be empty.
 std::string histogram(const std::map<int64_t, int64_t>& counts);
 
 }  // namespace ringtune

@@ -34,7 +34,7 @@ void print_profile(const OrderedJson& profile, double step_seconds) {
         fmt::format("{:<22}{:>10}{:>11.3f}{:>7.1f}%", name, calls, seconds, 100 * seconds / step_seconds));
 }
 
-// It predicts rows that the run has read, so that it works as it stands.
+// The suggested command predicts rows that the run has read, so that it works as it stands.
 std::string next_command(const FrozenOptions& options, const OrderedJson& summary) {
   std::string command = for_bash(program_invocation_name) + " predict";
   const auto add = [&](std::string_view name, const std::string& value) {

@@ -8,7 +8,7 @@ namespace ringtune {
 // "  eval_loss 1.2345  eval_accuracy 0.9000"
 std::string scores_of(const OrderedJson& evaluation);
 
-// What a completed run has made, where it is, and what to run next.
+// Prints what a completed run has made, where it is, and what to run next.
 void print_closing(const FrozenOptions& options, const OrderedJson& summary);
 
 }  // namespace ringtune

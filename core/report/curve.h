@@ -9,14 +9,14 @@ namespace ringtune {
 class Curve {
  public:
   struct Point {
-    double step = 0;  // the mean, as is the next
+    double step = 0;  // this and the next are means of the joined points
     double value = 0;
     double lowest = 0;
     double highest = 0;
     int64_t count = 0;
   };
 
-  // What is not finite is only counted.
+  // A value that is not finite is counted, and not drawn.
   void add(int64_t step, double value);
 
   const std::vector<Point>& points() const { return points_; }

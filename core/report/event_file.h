@@ -11,7 +11,7 @@ class EventFile {
   // TensorBoard drops what earlier files in the folder have from `first_step` on.
   EventFile(const Path& folder, int64_t first_step);
 
-  // Takes a line of metrics.jsonl.
+  // Writes the numbers of one line of metrics.jsonl.
   void add_metrics(const OrderedJson& line);
   void flush() { file_.flush(); }
 

@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// In Prometheus's text format, version 0.0.4.
+// The run's figures in Prometheus's text format, version 0.0.4.
 std::string prometheus_metrics(const RunView& view);
 
 }  // namespace ringtune

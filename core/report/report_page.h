@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// One file, which loads nothing and runs no script. Until the run ends, it asks to be loaded again.
+// The report is one file, which loads nothing and runs no script. Until the run ends, it reloads itself.
 std::string report_page(const RunView& view);
 
 }  // namespace ringtune

@@ -37,7 +37,7 @@ void write_ended_summary(const Path& folder, OrderedJson summary, const Error& c
   monitor.show(summary);
 }
 
-// What a kill left of the files that are written again and again.
+// Removes what a kill left of the files that are written again and again.
 void remove_partial_files(const Path& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {

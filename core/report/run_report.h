@@ -29,13 +29,13 @@ class RunReport {
   RunReport& operator=(const RunReport&) = delete;
 
   void record(const StepReport& step);
-  // Each rank's time in its own share of that step. A lone rank's is the step's.
+  // Records each rank's compute time in that step. A lone rank's is the whole step's.
   void record_shares(std::span<const double> seconds);
-  // Of the weights after the last step that was recorded.
+  // Records an evaluation of the weights after the last recorded step.
   void record_evaluation(const nlohmann::ordered_json& metrics, Verdict verdict);
   void record_checkpoint(const Path& folder);
   void complete(const Totals& totals);
-  // A failure, or a stop by a signal.
+  // Records a failure, or a stop by a signal.
   void record_end(const Error& cause);
 
   const ReportProgress& progress() const { return progress_; }
@@ -45,7 +45,7 @@ class RunReport {
   double tokens_per_second() const {
     return progress_.seconds > 0 ? static_cast<double>(progress_.tokens) / progress_.seconds : 0;
   }
-  // As in Trainer, a line has the mean since the last one.
+  // As in Trainer, a logged loss is the mean over the steps since the last line.
   double unlogged_loss() const {
     return progress_.unlogged_loss / static_cast<double>(progress_.unlogged_steps);
   }

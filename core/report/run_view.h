@@ -26,7 +26,7 @@ struct RunView {
   std::map<std::string, Curve> curves;          // by their names in metrics.jsonl, and tokens_per_second
 
   bool has_begun() const { return summary.contains("steps"); }
-  // Takes a line of metrics.jsonl.
+  // Adds one line of metrics.jsonl to the curves.
   void add_metrics(const OrderedJson& line);
 };
 

@@ -125,7 +125,7 @@ class StatusServer::Listener {
     });
   }
 
-  // The oldest makes room, so that idle clients cannot lock others out.
+  // The oldest connection is closed to make room, so that idle clients cannot lock others out.
   void admit(const std::shared_ptr<Exchange>& exchange) {
     std::erase_if(exchanges_, [](const auto& other) { return other.expired(); });
     if (exchanges_.size() == kMostClients) {

@@ -14,10 +14,10 @@ class StatusServer {
     std::string type;
     std::string content;
   };
-  // Is called on the server's thread. Nothing for a path that does not exist.
+  // Gives the document at a path, or nothing if there is none. It is called on the server's thread.
   using Lookup = std::function<std::optional<Document>(std::string_view path)>;
 
-  // Port 0 takes any.
+  // Port 0 takes any free port.
   StatusServer(const std::string& host, int port, Lookup lookup);
   ~StatusServer();
   StatusServer(const StatusServer&) = delete;

@@ -23,7 +23,7 @@ struct Snapshot {
   uint64_t progress = 0;
   int64_t waits = 0;  // for the other ranks, so far
   bool is_waiting = false;
-  bool is_patient = false;  // known only to the process itself
+  bool is_patient = false;  // inside an ExpectedWait; not sent to other ranks
 };
 
 Snapshot snapshot();
@@ -44,10 +44,10 @@ void set_device(std::string name);
 void set_step(int64_t step);
 // Work that may take long calls this as it goes.
 void note_progress();
-// For a thread whose chores say nothing of the work.
+// Keeps this thread's background work from counting as progress.
 void ignore_this_thread();
 
-// Around a wait for the other ranks. Waits may nest.
+// Call these around a wait for the other ranks. Waits may nest.
 void begin_wait();
 void end_wait();
 
@@ -64,7 +64,7 @@ class ExpectedWait {
 void request_stop(int signal);
 // The first such signal, or 0.
 int stop_signal();
-// "SIGTERM"
+// Gives a name such as "SIGTERM".
 std::string_view signal_name(int signal);
 
 // From now on there is work to save, so a signal must wait for the end of the step.

@@ -11,8 +11,8 @@ class Backlog {
  public:
   explicit Backlog(int descriptor) : descriptor_(descriptor) {}
 
-  // Waits a moment for the reader, unless that has been in vain before. Of more than a mebibyte, the oldest
-  // lines go.
+  // Queues the text and waits a moment for the reader, unless that has been in vain before. Beyond a
+  // mebibyte, the oldest lines are dropped.
   void add(std::string_view text);
   // Gives up when the reader has taken nothing for so long.
   void flush(std::chrono::milliseconds patience);

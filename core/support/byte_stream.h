@@ -22,7 +22,7 @@ class ByteStream {
 
   const Path& path() const { return file_.path(); }
   bool is_gzip() const { return inflater_ != nullptr; }
-  // Of the file as it is stored.
+  // How much of the stored file has been read, before any unpacking.
   int64_t bytes_read() const { return bytes_read_; }
 
  private:

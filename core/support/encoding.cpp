@@ -53,7 +53,7 @@ class Iconv {
 
 }  // namespace
 
-// By way of UTF-16, since glibc would otherwise pass codes beyond Unicode's last.
+// Converts by way of UTF-16, since glibc would otherwise pass codes beyond Unicode's last.
 class LineReader::Converter {
  public:
   explicit Converter(const std::string& encoding) : decoder_(encoding, "UTF-16LE") {}

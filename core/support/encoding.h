@@ -19,7 +19,7 @@ struct EncodedFile {
 // were joined. Bytes that are not of its encoding are rejected by line.
 class LineReader {
  public:
-  // For files that must be UTF-8.
+  // This constructor is for files that must be UTF-8.
   LineReader(const Path& path, int64_t max_line_bytes);
   LineReader(const EncodedFile& file, int64_t max_line_bytes);
   ~LineReader();
@@ -28,7 +28,8 @@ class LineReader {
 
   // False at the end. LF, CRLF and CR all arrive as a final '\n', which only the last line may lack.
   bool next(std::string& line) { return read(line, false); }
-  // The same, but a line of more than 64 KiB arrives in parts of whole characters, and may have any length.
+  // Like next(), but a line of more than 64 KiB arrives in parts of whole characters, and may have any
+  // length.
   bool next_part(std::string& part) { return read(part, true); }
 
   const Path& path() const { return bytes_.path(); }

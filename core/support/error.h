@@ -33,13 +33,13 @@ class SharedError : public Error {
   using Error::Error;
 };
 
-// The user's options or files are at fault.
+// Throws an Error for a fault in the user's options or files.
 template <class... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(ExitStatus::kBadInput, fmt::format(message, std::forward<Args>(args)...));
 }
 
-// The machine, the network or ringtune is at fault.
+// Throws an Error for a fault of the machine, the network or ringtune.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(ExitStatus::kFailed, fmt::format(message, std::forward<Args>(args)...));

@@ -41,7 +41,7 @@ class File {
   // Waits for an exclusive flock, which lasts until the file is closed.
   void lock() const;
   enum class Lock { kTaken, kHeldByAnother, kUnsupported };
-  // The same, without waiting.
+  // Like lock(), but without waiting.
   Lock try_lock() const;
   // Flushes to the disk and closes. Network file systems report a full disk only here.
   void finish();

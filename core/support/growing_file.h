@@ -9,7 +9,7 @@ namespace ringtune {
 // A file that is appended to. On storage that cannot append, it is written anew now and then.
 class GrowingFile {
  public:
-  // It starts as a copy of `earlier`, or empty.
+  // The file starts as a copy of `earlier`, or empty.
   GrowingFile(Path path, const std::optional<Path>& earlier);
 
   void add(std::string_view bytes);

@@ -23,7 +23,7 @@ std::string printable(std::string_view text);
 // Whether this is a terminal whose user has not set NO_COLOR.
 bool takes_colour(int descriptor);
 
-// Since the last message or status line.
+// The time since the last message or status line.
 double silent_seconds();
 // A reader who stalls holds up no message. Before the process ends, this gives them a last chance.
 void flush();
@@ -48,7 +48,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
 
   void update(int64_t done);
-  // Leaves a line behind, which otherwise it does not.
+  // Prints the final count. Without this call, the progress leaves no line behind.
   void finish() const;
 
  private:

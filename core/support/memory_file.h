@@ -13,7 +13,7 @@ class MemoryFile {
   MemoryFile& operator=(const MemoryFile&) = delete;
 
   int descriptor() const { return descriptor_; }
-  // Only this process can open it there.
+  // A path to the file, which only this process can open.
   Path path() const;
 
  private:

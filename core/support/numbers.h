@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// Nothing unless all of `text` is one number that fits the type.
+// Parses all of `text` as one number. Gives nothing if it is not one, or does not fit the type.
 template <class Number>
 std::optional<Number> parse_exactly(std::string_view text) {
   Number number{};

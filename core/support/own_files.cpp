@@ -57,13 +57,13 @@ bool is_own_result_file(const Path& path) {
 
 bool is_own_summary(const Path& path) {
   const Json summary = json_in(path);
-  // On storage that cannot rename, a kill may cut it off.
+  // On storage that cannot rename, a kill may leave the summary cut off.
   return summary.is_discarded() ? start_of(path, 14) == "{\n  \"status\": "
                                 : summary.contains("planned_memory_bytes");
 }
 
 bool is_own_regular_file(const Path& path) {
-  // What the first few hundred bytes hold.
+  // For each of our files, a text that its first few hundred bytes hold.
   static const std::map<std::string, const char*> signs{
       {"metrics.jsonl", R"(^\{"step":\d+,"epoch":[^,]*,"(loss|eval_))"},
       {"report.html", R"(content="default-src 'none'; style-src 'unsafe-inline'; img-src data:")"},

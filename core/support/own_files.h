@@ -17,13 +17,13 @@ inline constexpr const char* kWaitingFolder = "model.partial";
 // Holds the adapter that a run started from, while the run replaces it.
 inline constexpr const char* kStartFolder = ".ringtune.start";
 
-// By its name and its content. A link never is.
+// Whether ringtune wrote the file, judged by its name and content. A link never counts.
 bool is_own_file(const Path& path);
 bool is_users_file(const Path& path);
 
-using Checksums = std::set<std::pair<std::string, std::string>>;  // names, and digests
+using Checksums = std::set<std::pair<std::string, std::string>>;  // names, each with its digest
 
-// Before these files are put in the folder, so that they count as ringtune's whenever a kill comes.
+// Call this before the files are put in the folder, so that they count as ringtune's whenever a kill comes.
 void add_checksums(const Path& folder, Checksums checksums);
 void set_checksums(const Path& folder, const Checksums& checksums);
 

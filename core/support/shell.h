@@ -5,10 +5,10 @@
 
 namespace ringtune {
 
-// Whether a shell takes it as it is.
+// Whether a shell reads the word unchanged without quotes.
 bool is_plain_word(std::string_view word);
-// Quoted if need be, and always on one line: sbatch refuses a script with a CR LF, and reads some directives
-// wherever they stand.
+// Quotes a word if need be, and always on one line: sbatch refuses a script with a CR LF, and reads some
+// directives wherever they stand.
 std::string for_bash(std::string_view word);
 
 }  // namespace ringtune

@@ -8,7 +8,7 @@ namespace ringtune {
 
 using Words = std::vector<std::string>;
 
-// At any white space.
+// Splits at any white space.
 Words split_words(std::string_view list);
 
 std::string ascii_lower(std::string_view text);

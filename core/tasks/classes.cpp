@@ -19,7 +19,7 @@ bool may_be_indices(std::span<const LabelUse> labels, const Classes& classes) {
          std::ranges::none_of(labels, [](const LabelUse& label) { return label.number >= 0; });
 }
 
-// Then other files may hold the bare numbers.
+// If the metadata numbers the classes as the head does, other files may hold the bare numbers.
 bool are_numbered_alike(std::span<const LabelUse> labels, const std::vector<std::string>& names) {
   return std::ranges::count_if(labels, [&](const LabelUse& label) {
            return label.number >= 0 && label.number < std::ssize(names) && names[label.number] == label.name;

@@ -25,7 +25,7 @@ struct Classes {
   std::vector<int64_t> indices_of(std::span<const LabelUse> labels) const;
 };
 
-// Those of the adapter's head, or else of the base model's.
+// The classes of the adapter's head, or else of the base model's.
 std::optional<Classes> existing_classes(const TaskSetup& setup);
 
 // Keeps the existing head when the labels are its own or the user asks. Otherwise it makes a new one.

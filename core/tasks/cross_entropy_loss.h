@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// As Task::losses.
+// The arguments and the result are those of Task::losses.
 inline Tensor cross_entropy(Device& device, const Tensor& scores, const Targets& targets,
                             const Tensor& gradient_scale) {
   Tensor losses = device.empty({scores.size(0)}, at::kFloat);

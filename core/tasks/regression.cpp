@@ -131,7 +131,7 @@ class Regression final : public SequenceTask {
   HeadSource head_source() const override { return source_; }
 
  private:
-  // Of the expected numbers. It is the MSE of always answering their mean.
+  // The variance of the expected numbers, which is the MSE of always answering their mean.
   static double variance_of(std::span<const RowOutcome> rows) {
     const auto count = static_cast<double>(rows.size());
     double mean = 0;

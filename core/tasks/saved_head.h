@@ -29,7 +29,7 @@ struct SavedHead {
 // Whether config.json describes a model with a sequence head.
 bool has_sequence_head(const JsonFields& config);
 
-// The adapter's, or else the base model's.
+// Finds the adapter's head, or else the base model's.
 std::optional<SavedHead> find_saved_head(const JsonFields& config, const Model::Traits& traits,
                                          const SavedAdapter* adapter);
 

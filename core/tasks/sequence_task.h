@@ -26,9 +26,9 @@ class SequenceTask : public Task {
   // Gives config.json these outputs in place of any that it names.
   static void describe_head(nlohmann::json& config, std::span<const std::string> names,
                             std::string_view problem_type);
-  // From two tensors on the device, with an entry for each row.
+  // Reads the rows' outcomes from two tensors on the device, each with an entry for each row.
   static std::vector<RowOutcome> outcomes_of(Device& device, const Tensor& expected, const Tensor& predicted);
-  // It is then printed with the digits of a float, and not of a double.
+  // Makes a JSON number that prints with the digits of a float, and not of a double.
   static nlohmann::ordered_json as_number(float value);
 
  private:

@@ -72,7 +72,7 @@ class Task {
   // Training.
 
   virtual Example example_of(const Row& row) const = 0;
-  // It costs nothing, so the planner can ask it of every row.
+  // This must be cheap, since the memory planner asks it of every row.
   virtual RowSize size_of(const Row& row) const = 0;
   virtual int64_t scores_per_target() const = 0;
   // What an example adds to the number that a step's summed loss is divided by.
@@ -86,7 +86,8 @@ class Task {
 
   // Evaluation and prediction.
 
-  // From the targets' hidden states, outside training: [targets, scores_per_target].
+  // Computes the head's outputs, [targets, scores_per_target], from the targets' hidden states. It is not for
+  // training.
   virtual Tensor scores(const Model& model, const Compute& compute, const Tensor& states) const = 0;
   // What the metrics need to know of these targets, besides their loss.
   virtual std::vector<RowOutcome> outcomes(Device& /*device*/, const Tensor& /*scores*/,
@@ -99,7 +100,7 @@ class Task {
   // The fields of a row's line in predict's output, unless the task generates text. `scores` is float32 on
   // the host, and undefined for a row without tokens.
   virtual nlohmann::ordered_json prediction(const Tensor& /*scores*/) const { return {}; }
-  // For preview. Null when the row's tokens are their own targets.
+  // The row's label, for preview. Null when the row's tokens are their own targets.
   virtual nlohmann::ordered_json label_of(const Row& /*row*/) const { return {}; }
 
   // What is saved and reported.
@@ -111,7 +112,7 @@ class Task {
   virtual void add_to_config(nlohmann::json& /*config*/) const {}
 };
 
-// For TaskType::create.
+// Constructs a task of this class, to serve as TaskType::create.
 template <class Kind>
 std::unique_ptr<Task> create_task(const TaskSetup& setup) {
   return std::make_unique<Kind>(setup);

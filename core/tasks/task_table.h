@@ -10,7 +10,7 @@ namespace ringtune {
 
 std::span<const TaskType* const> task_types();
 
-// By its name or by peft's, in any letter case. Null when there is none.
+// Finds a task by its name or by peft's, in any letter case. Returns null when there is none.
 const TaskType* find_task(std::string_view name);
 
 // The usual task for rows of this format.
@@ -22,10 +22,10 @@ const TaskType& generating_task(ModelKind kind);
 // The task of saved weights. `like` has their architecture, and `head_outputs` is 0 if they have no head.
 const TaskType& task_of_head(const TaskType& like, int64_t head_outputs);
 
-// "a, b or c". With a kind, only the tasks that suit it.
+// Lists the tasks as "a, b or c". With a kind, it lists only those that suit it.
 std::string task_names(std::optional<ModelKind> kind = std::nullopt);
 
-// The same list, of peft's names for them.
+// Lists peft's names for the tasks in the same way.
 std::string peft_task_types();
 
 }  // namespace ringtune

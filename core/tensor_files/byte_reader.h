@@ -9,13 +9,13 @@
 // What the readers of a PyTorch file's parts share.
 namespace ringtune {
 
-// A stretch of a file.
+// A range of bytes in a file.
 struct Extent {
   int64_t offset = 0;
   int64_t bytes = 0;
 };
 
-// For a file that is damaged, and for one that is sound but holds what we do not read.
+// The first rejects a damaged file, and the second a sound one that holds what we do not read.
 [[noreturn]] void reject_torch_file(const Path& path, std::string_view cause);
 [[noreturn]] void reject_torch_content(const Path& path, std::string_view cause);
 
@@ -29,9 +29,9 @@ class ByteReader {
   std::string_view rest() const { return rest_; }
 
   std::string_view take(uint64_t count);
-  // Without its line feed.
+  // Takes a line, and returns it without its line feed.
   std::string_view line();
-  // Little-endian, of at most eight bytes.
+  // Takes a little-endian number of at most eight bytes.
   uint64_t number(size_t width);
 
  private:

@@ -35,7 +35,7 @@ class Pickle {
   Pickle& operator=(const Pickle&) = delete;
 
   const PickleValue& root() const { return *root_; }
-  // Those that the root does not lead to as well.
+  // All the values, even those that the root does not lead to.
   const std::deque<PickleValue>& values() const { return values_; }
 
  private:

@@ -68,7 +68,7 @@ void stream_safetensors(const Path& path, std::span<const PlannedTensor> tensors
 
 void stream_safetensors(const Path& path, std::span<const TensorToStore> tensors,
                         const std::function<void(std::string_view)>& write) {
-  // By name, so that the file does not depend on the order in which the caller came upon them.
+  // The tensors are sorted by name, so that the file does not depend on the caller's order.
   std::vector<TensorToStore> sorted(tensors.begin(), tensors.end());
   std::ranges::sort(sorted, {}, &TensorToStore::name);
   std::vector<PlannedTensor> plan;

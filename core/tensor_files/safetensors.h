@@ -36,7 +36,7 @@ struct TensorToStore {
   std::span<const std::byte> bytes;
 };
 
-// The same for tensors that are at hand, in the order of their names.
+// This overload is for tensors that are already in memory. It writes them in the order of their names.
 void stream_safetensors(const Path& path, std::span<const TensorToStore> tensors,
                         const std::function<void(std::string_view)>& write);
 

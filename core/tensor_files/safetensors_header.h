@@ -18,7 +18,8 @@ std::map<std::string, StoredTensor> parse_safetensors_header(const Path& path, s
 // The size of a tensor that is to be written to `path`.
 int64_t planned_bytes(const Path& path, const PlannedTensor& tensor);
 
-// For tensors that lie end to end in the order given. Padded so that the data starts aligned.
+// Formats the header for tensors that lie end to end in the order given, padded so that the data starts
+// aligned.
 std::string format_safetensors_header(const Path& path, std::span<const PlannedTensor* const> tensors);
 
 [[noreturn]] void reject_safetensors(const Path& path, std::string_view cause);

@@ -19,7 +19,7 @@ using Dtypes = std::map<std::string_view, std::string_view>;
 constexpr std::string_view kOrderedDict = "collections.OrderedDict";
 // (storage, offset, shape, strides, requires_grad, hooks, [flags])
 constexpr std::string_view kTensor = "torch._utils._rebuild_tensor_v2";
-// The same, with a dtype before the flags.
+// This one takes the same arguments, with a dtype before the flags.
 constexpr std::string_view kTensorWithDtype = "torch._utils._rebuild_tensor_v3";
 // (function, class, the function's arguments, attributes)
 constexpr std::string_view kTensorWithAttributes = "torch._tensor._rebuild_from_type_v2";
@@ -37,7 +37,7 @@ const Dtypes kStorageClasses = {
     {"torch.BFloat16Storage", "BF16"}, {"torch.LongStorage", "I64"},          {"torch.IntStorage", "I32"},
     {"torch.ShortStorage", "I16"},     {"torch.CharStorage", "I8"},           {"torch.ByteStorage", "U8"},
     {"torch.BoolStorage", "BOOL"},     {"torch.storage.UntypedStorage", "U8"}};
-// These have no storage class of their own.
+// These dtypes have no storage class of their own.
 const Dtypes kNewerDtypes = {{"torch.uint16", "U16"},
                              {"torch.uint32", "U32"},
                              {"torch.uint64", "U64"},

@@ -20,9 +20,9 @@ struct StoredTensor {
   std::vector<int64_t> strides{};  // in elements; empty when the file has them in row-major order
 };
 
-// Nothing for a dtype that safetensors does not define.
+// Returns nothing for a dtype that safetensors does not define.
 std::optional<int64_t> bits_per_element(std::string_view dtype);
-// Nothing when the size overflows or is not a whole number of bytes.
+// Returns nothing when the size overflows or is not a whole number of bytes.
 std::optional<int64_t> bytes_of_shape(const std::vector<int64_t>& shape, int64_t element_bits);
 
 // A file of named tensors. Opening one validates all that describes them, and reads none.
@@ -48,7 +48,7 @@ class TensorFile {
   std::map<std::string, StoredTensor> tensors_;
 };
 
-// For the readers of each format.
+// Reads a range of the file, for the readers of each format.
 std::string read_bytes(const File& file, int64_t offset, int64_t count);
 // Does nothing unless the file's first bytes are those of a Git LFS pointer.
 void reject_lfs_pointer(const Path& path, std::string_view start);

@@ -114,7 +114,8 @@ bool Bpe::append_fallback(std::string_view character, std::vector<TokenId>& symb
   return true;
 }
 
-// Checked only when needed: byte-level files often name an unknown token that they lack and never use.
+// The unknown token is checked only when needed: byte-level files often name one that they lack and never
+// use.
 TokenId Bpe::unknown_id() const {
   const std::string token = options_.unk_token.value_or("");
   const std::optional<TokenId> id = vocabulary_.id_of(token);

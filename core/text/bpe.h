@@ -24,7 +24,7 @@ struct BpeOptions {
 class Bpe {
  public:
   Bpe(Vocabulary vocabulary, BpeOptions options);
-  // In order of rank.
+  // Merges must be added in order of rank.
   void add_merge(std::string_view left, std::string_view right);
 
   const Vocabulary& vocabulary() const { return vocabulary_; }

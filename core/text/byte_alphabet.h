@@ -10,7 +10,7 @@ namespace ringtune::text {
 
 // ByteLevel gives each byte a printable character, such as Ġ for a space.
 std::string to_byte_level(std::string_view bytes);
-// Nothing when `text` has a character outside that alphabet.
+// Returns nothing when `text` has a character outside that alphabet.
 std::optional<std::string> from_byte_level(std::string_view text);
 
 // Byte fallback gives each byte a token, such as <0x0A> for a newline.

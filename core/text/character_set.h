@@ -18,7 +18,7 @@ class CharacterSet {
   static CharacterSet of_property(std::string_view name);
 
   bool contains(char32_t code) const;
-  // In order, and never adjacent.
+  // The ranges are sorted, and never adjacent.
   const std::vector<Range>& ranges() const { return ranges_; }
 
  private:

@@ -11,7 +11,7 @@ namespace ringtune::text {
 // The ranked merges of byte-pair encoding.
 class MergeTable {
  public:
-  // Ranks below all that were added before.
+  // Adds a merge that ranks below all that were added before.
   void add(TokenId left, TokenId right, TokenId merged) { merges_[key(left, right)] = {added_++, merged}; }
 
   // Merges neighbours until none can be: the best rank first, then the leftmost. Takes O(n log n).

@@ -14,7 +14,7 @@ using Pattern = std::function<std::vector<TextRange>(std::string_view text)>;
 
 Pattern regex_pattern(const std::string& expression);
 Pattern literal_pattern(std::string literal);
-// Each numeric character, in any script.
+// Matches each numeric character, in any script.
 Pattern digit_pattern();
 
 }  // namespace ringtune::text

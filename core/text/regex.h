@@ -22,7 +22,7 @@ class Regex {
   // Rejects a malformed pattern. The message quotes the pattern; the caller knows where it came from.
   explicit Regex(const std::string& pattern, Syntax syntax = Syntax::kPython);
 
-  // As Python's re.fullmatch.
+  // Matches as Python's re.fullmatch does.
   bool full_match(std::string_view text) const;
   // The matches from left to right, without an empty one right after another. `text` is valid UTF-8.
   std::vector<TextRange> find_all(std::string_view text) const;

@@ -12,7 +12,7 @@ struct StringHash {
   size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
 };
 
-// Can be searched with a string_view, without a copy.
+// A map that can be searched with a string_view, without a copy.
 template <class Value>
 using StringMap = std::unordered_map<std::string, Value, StringHash, std::equal_to<>>;
 

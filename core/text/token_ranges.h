@@ -16,8 +16,8 @@ struct TokenRange {
   bool is_exact = true;
 };
 
-// For ids = tokenizer.encode(text, false). It lays their spellings along the text, so that encoding need not
-// carry offsets through its stages.
+// Finds each token's range, for ids = tokenizer.encode(text, false). It lays their spellings along the text,
+// so that encoding need not carry offsets through its stages.
 std::vector<TokenRange> token_ranges(const Tokenizer& tokenizer, std::string_view text,
                                      std::span<const TokenId> ids);
 

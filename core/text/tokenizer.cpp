@@ -48,7 +48,7 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_t
   return ids;
 }
 
-// It is tokenised behind a character that does not merge with it.
+// The text is tokenised behind a character that does not merge with it.
 std::vector<TokenId> Tokenizer::encode_continuation(std::string_view text) const {
   for (const std::string lead : {"\n", "0", "~", "q"}) {
     const std::vector<TokenId> before = encode(lead, false);

@@ -25,13 +25,15 @@ class Tokenizer {
 
   // `text` is valid UTF-8. Truncation and padding saved in the file are ignored.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
-  // For a text that goes on from another, so without the space that many tokenizers put at a text's start.
+  // Encodes a text that goes on from another, so without the space that many tokenizers put at a text's
+  // start.
   std::vector<TokenId> encode_continuation(std::string_view text) const;
   // The first character that would vanish or become the unknown token. Empty when there is none.
   std::string_view unknown_character_in(std::string_view text) const;
   // What add_special_tokens puts around a text.
   const TokenFrame& single_frame() const;
-  // The same for two texts. Rejects a tokenizer that does not put the first before the second.
+  // What add_special_tokens puts around a pair of texts. Rejects a tokenizer that does not put the first
+  // before the second.
   const TokenFrame& pair_frame() const;
   // Ids that name no token are skipped.
   std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = false) const;

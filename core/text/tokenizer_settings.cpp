@@ -10,7 +10,7 @@
 namespace ringtune::text {
 namespace {
 
-// In the order in which new ones get their ids.
+// The special tokens' keys, in the order in which new ones get their ids.
 constexpr std::array kRoles{"bos_token", "eos_token", "unk_token", "sep_token",
                             "pad_token", "cls_token", "mask_token"};
 

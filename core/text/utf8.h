@@ -35,7 +35,8 @@ inline char32_t code_of(std::string_view character) {
 }
 
 void append_character(std::string& text, char32_t code);
-// Equal for texts that differ only in letter case, in width, or in how their accents are composed.
+// Gives a key that is equal for texts that differ only in letter case, in width, or in how their accents are
+// composed.
 std::string without_case(std::string_view text);
 
 // These two take any bytes.

@@ -13,7 +13,7 @@ namespace ringtune::text {
 // Remembers the ids of short words, up to a fixed number. Safe to use from several threads at once.
 class WordCache {
  public:
-  // False when the word is not known.
+  // Appends the word's ids. Returns false when the word is not in the cache.
   bool append_ids(std::string_view word, std::vector<TokenId>& ids);
   void remember(std::string_view word, std::span<const TokenId> ids);
 

@@ -22,7 +22,7 @@ std::string locate_non_finite(const Parameters& parameters, std::span<const Bloc
 // The rows of a step whose numbers are not finite, each with the place where they stop being so.
 using NonFiniteRows = std::map<int64_t, std::string>;
 
-// Collective: those of all ranks.
+// Collective. Gathers these rows from all ranks.
 NonFiniteRows gather_rows(Communicator& ranks, const NonFiniteRows& own);
 
 // Warns that a step is skipped. Throws SharedError instead when too many were, one after another.

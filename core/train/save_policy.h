@@ -30,7 +30,7 @@ class SavePolicy {
     return (steps + interval_ - 1) / interval_;
   }
 
-  // Clocks differ, so only one rank may be asked.
+  // Whether save_minutes have passed. Clocks differ, so only one rank may be asked.
   bool is_time() const { return minutes_ && Minutes(Clock::now() - saved_).count() >= *minutes_; }
   void restart_clock() { saved_ = Clock::now(); }
 

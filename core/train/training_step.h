@@ -56,8 +56,8 @@ class TrainingStep {
   uint64_t seed_;
   int64_t non_finite_steps_;
   GlobalBatch next_;
-  // The device's callback sets it. That is shared, because after a failure the callback may outlive this
-  // object.
+  // The device's callback sets this time. The pointer is shared, because after a failure the callback may
+  // outlive this object.
   std::shared_ptr<std::atomic<double>> share_seconds_ = std::make_shared<std::atomic<double>>(0);
   double share_multiplies_ = 0;
 };

@@ -7,14 +7,14 @@
 // An adapter's tensors, stored as peft stores them.
 namespace ringtune {
 
-// Before each parameter's name.
+// peft puts this before each parameter's name.
 inline constexpr std::string_view kAdapterPrefix = "base_model.model.";
 
 class SavedAdapter {
  public:
   explicit SavedAdapter(const Path& folder);
 
-  // Nothing when it holds no such tensor.
+  // A saved tensor's shape, or nothing when the adapter has no such tensor.
   std::optional<std::vector<int64_t>> shape_of(const std::string& name) const;
   // The module's saved tensors are then neither expected nor loaded.
   void discard(const std::string& module) { discarded_ = module + "."; }
@@ -22,7 +22,7 @@ class SavedAdapter {
 
   // Rejects a missing, extra or misshapen tensor.
   void check(const Parameters& parameters) const;
-  // Into the masters.
+  // Loads the tensors into the parameters' float32 masters.
   void load(const Parameters& parameters, Device& device) const;
 
  private:
@@ -32,9 +32,9 @@ class SavedAdapter {
   std::string discarded_;
 };
 
-// As peft does: A is uniform within 1 / sqrt(inputs), and B stays zero. Into the masters.
+// Initialises the masters as peft does: A is uniform within 1 / sqrt(inputs), and B stays zero.
 void initialise_lora(uint64_t seed, const Parameters& parameters, Device& device);
-// Always float32. Takes no device memory.
+// Saves in float32, and takes no extra device memory.
 void save_adapter(FolderWriter& writer, const Parameters& parameters, Device& device);
 
 }  // namespace ringtune

@@ -39,15 +39,14 @@ void reject_unimplemented(const JsonFields& fields) {
   if (!fields.has("peft_type") && (fields.has("lora_parameters") || fields.has("fine_tune_type"))) {
     reject(
         "{} is in mlx-lm's format, and ringtune reads PEFT's. Fold the adapter into its unquantised base "
-        "model "
-        "with `mlx_lm.fuse`, and pass the result as --model_name_or_path.",
+        "model with `mlx_lm.fuse`, and pass the result as --model_name_or_path.",
         fields.place());
   }
   if (fields.require<std::string>("peft_type") != "LORA") fields.reject_value("peft_type", "\"LORA\"");
   if (fields.get<std::string>("bias", "none") != "none")
     fields.reject_value("bias", "\"none\": biases are not trained");
 
-  // The others move part of the base weights into the adapter.
+  // Other values of init_lora_weights move part of the base weights into the adapter.
   const Json start = fields.json().value("init_lora_weights", Json(true));
   if (start.is_string() && start != "gaussian" && start != "eva" && start != "orthogonal") {
     fields.reject_value("init_lora_weights", "one that leaves the base weights as they are");

@@ -24,7 +24,7 @@ class AdapterConfig {
  public:
   // A new adapter for some of the model's linear `modules`.
   AdapterConfig(const PeftOptions& options, std::span<const std::string> modules);
-  // A saved one. Rejects the variants of LoRA that we do not implement.
+  // Reads a saved adapter's config. Rejects the variants of LoRA that we do not implement.
   explicit AdapterConfig(const Path& folder);
 
   // What the config says of the adapter as a whole.
@@ -44,7 +44,7 @@ class AdapterConfig {
     int64_t rank;
     double scale;
   };
-  // Nothing for a module that is left alone.
+  // The module's LoRA settings, or nothing for a module that is left alone.
   std::optional<Shape> shape_for(const std::string& module) const;
 
   // Whether a weight is trained whole, and saved with the adapter.

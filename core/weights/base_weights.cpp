@@ -48,7 +48,7 @@ int64_t head_slice_rows(const LmHead& head) {
   return std::clamp<int64_t>(most < tile ? most : most / tile * tile, 1, head.rows());
 }
 
-// Of the buffer that frozen weights are expanded into.
+// The size of the shared buffer that frozen weights are expanded into.
 int64_t buffer_elements(const Layers& layers) {
   int64_t elements = 0;
   for (const Linear& linear : layers.linears) {

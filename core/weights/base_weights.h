@@ -20,7 +20,7 @@ struct WeightFormat {
 
 // What load_base_weights leaves on the device, besides the parameters.
 int64_t base_weight_bytes(const Layers& layers, const WeightSource& source, const WeightFormat& format);
-// What it takes on top of that while it runs.
+// What load_base_weights takes on top of that while it runs.
 int64_t loading_bytes(const Layers& layers, const WeightSource& source, const WeightFormat& format);
 
 // Streams and quantises tensor by tensor, so the unquantised model is never whole in memory. Weights that

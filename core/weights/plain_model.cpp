@@ -23,7 +23,7 @@ bool ties_hold(const Layers& layers) {
   });
 }
 
-// By the name that each is stored under.
+// The weights to save, by the name that each is stored under.
 std::map<std::string, const Weight*> weights_to_store(const Layers& layers, bool tied) {
   std::map<std::string, const Weight*> stored;
   for (const Weight& weight : layers.weights) {

@@ -20,7 +20,7 @@ void describe_for_plain_class(Json& settings, const JsonFields& config, const Pa
   settings.emplace("model_input_names", Json::array({"input_ids", "attention_mask"}));
 }
 
-// Without one, AutoTokenizer goes by config.json, which an adapter does not have.
+// Names the tokenizer's class. Otherwise AutoTokenizer goes by config.json, which an adapter does not have.
 void name_class(Json& settings, const JsonFields& config, const Path& tokenizer_json) {
   Json& name = settings["tokenizer_class"];
   if (name.is_null()) name = config.json().value("tokenizer_class", Json());

@@ -88,7 +88,7 @@ std::string fingerprint_of(std::span<const std::unique_ptr<TensorFile>> files) {
       std::vector<std::byte> sample(std::min(kSampleBytes, stored.bytes));
       const int64_t room = stored.bytes - std::ssize(sample);
       for (int64_t index = 0; index < (room > 0 ? kSamples : 1); ++index) {
-        // On whole elements, of any dtype.
+        // Samples start on whole elements, whatever the dtype.
         const int64_t start = index + 1 == kSamples ? room : room * index / (kSamples - 1) / 8 * 8;
         file->read(stored, sample, start);
         hash.add(sample);

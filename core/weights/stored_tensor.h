@@ -21,7 +21,7 @@ class FloatTensorInFile {
   void read_into(const at::Tensor& destination, Device& device) const;
   // `other` has the same shape.
   bool equals(const FloatTensorInFile& other) const;
-  // Of a matrix: how many other rows are all but the same as this one.
+  // Counts the other rows of a matrix that are all but the same as this one.
   int64_t count_twins(int64_t row) const;
 
  private:

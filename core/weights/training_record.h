@@ -15,7 +15,7 @@ inline constexpr const char* kRecordFile = "ringtune.json";
 
 // What Hugging Face's files have no place for. It lies beside an adapter or a model that ringtune saved.
 struct TrainingRecord {
-  // Nothing for a folder that another program saved.
+  // Returns nothing for a folder that another program saved.
   static std::optional<TrainingRecord> read(const Path& folder);
   std::string as_text() const;
 

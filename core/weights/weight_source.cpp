@@ -102,8 +102,7 @@ void WeightSource::check_unused(const Layers& layers) const {
     if (!belongs_to_a_block(name, known, layers.base_prefix)) continue;
     reject(
         "{}: the weights have {}, for which the blocks that config.json describes have no place, so they "
-        "would "
-        "compute something else. Use the config.json that belongs to these weights.",
+        "would compute something else. Use the config.json that belongs to these weights.",
         model_name_, name);
   }
   log::warn(

@@ -12,7 +12,7 @@ namespace ringtune {
 // With `ranks_share_gpu`, as in tests, all ranks may use one GPU.
 std::unique_ptr<Communicator> connect_nccl(Communicator& world, cuda::Stream stream, bool ranks_share_gpu);
 
-// Of the library that was loaded; "none" in a build without GPU code.
+// The version of the NCCL that was loaded; "none" in a build without GPU code.
 std::string nccl_version();
 
 }  // namespace ringtune

@@ -9,7 +9,8 @@
 
 namespace ringtune {
 
-// Is told of this rank's failure before the others are. Its result is dropped once they all know.
+// A hook that is told of this rank's failure before the other ranks are. Its result is dropped once they all
+// know.
 using FailureGuard = std::shared_ptr<const Error> (*)(const Error& cause);
 void set_failure_guard(FailureGuard guard);
 
@@ -17,10 +18,11 @@ void set_failure_guard(FailureGuard guard);
 // host unless all failed alike. `work` must not communicate: another rank may have left it early.
 void together(Communicator& ranks, const std::function<void()>& work);
 
-// As together, for work that only rank 0 does.
+// Like together(), for work that only rank 0 does.
 void as_first_rank(Communicator& ranks, const std::function<void()>& work);
 
-// As together, but each node's first rank goes before the others, which then find its downloads and caches.
+// Like together(), but each node's first rank goes before the others, which then find its downloads and
+// caches.
 void node_leaders_first(Communicator& ranks, const std::function<void()>& work);
 
 // Rejects a job whose ranks have different `values`. They would fall out of step, and hang.

@@ -36,12 +36,13 @@ struct Waiting {
 };
 
 Communicator::Position start_mpi() {
-  const activity::PhaseScope phase({"joining the other ranks",
-                                    "A rank that no line \"Ready to join\" names is frozen or has not "
-                                    "started: look at its node. If all are "
-                                    "named, check that the nodes can reach each other."});
+  const activity::PhaseScope phase(
+      {"joining the other ranks",
+       "A rank that no line \"Ready to join\" names is frozen or has not started: look at its node. If all "
+       "are named, check that the nodes can reach each other."});
 #if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5
-  // It aborts a rank whose peer's socket closes. The watchdog needs a moment to name the one that died first.
+  // Open MPI 5 aborts a rank whose peer's socket closes. The watchdog needs a moment to name the one that
+  // died first.
   setenv("OMPI_MCA_opal_abort_delay", "3", /*overwrite=*/0);
 #endif
   int provided = 0;

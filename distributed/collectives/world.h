@@ -15,7 +15,7 @@ class World : public Communicator {
   [[noreturn]] virtual void abort(ExitStatus status) = 0;
 };
 
-// Without `use_mpi`, a world of this process alone.
+// Starts MPI. Without `use_mpi`, the world is this process alone.
 std::unique_ptr<World> join_world(bool use_mpi);
 
 std::string mpi_version();

@@ -34,7 +34,7 @@ bool is_on_path(const std::string& program) {
 }
 
 Captured capture(std::vector<std::string> command, std::string_view input) {
-  // Unlike pipes they never fill, so neither side waits for the other.
+  // Unlike pipes, memory files never fill, so neither side waits for the other.
   const std::array<MemoryFile, 3> streams;
   File(streams[STDIN_FILENO].path(), O_WRONLY).write(input);
   std::vector<char*> words(command.size() + 1);

@@ -8,7 +8,7 @@ namespace ringtune {
 
 struct Captured {
   int status;
-  // Each without its final line breaks.
+  // Both texts are without their final line breaks.
   std::string output;
   std::string errors;
 };

@@ -19,10 +19,10 @@ using Environment = std::function<std::optional<std::string>(const char*)>;
 
 using CommandLines = std::function<std::vector<std::string>(int process)>;
 
-// None for a process that cannot be asked.
+// A process's arguments. Empty if they cannot be read.
 std::vector<std::string> command_line_of(int process);
 
-// Nothing for a lone process, which includes one typed into a shell that Slurm has opened.
+// Returns nothing for a lone process, which includes one typed into a shell that Slurm has opened.
 std::optional<Launcher> detect_launcher(const Environment& variable,
                                         const CommandLines& command_line = command_line_of);
 

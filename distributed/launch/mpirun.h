@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// The one that belongs to the library we link, which the first on the PATH may not.
+// The mpirun of the MPI library that we link. The first one on the PATH may be another's.
 std::string default_mpirun();
 
 // Starts an mpirun that runs this program, with `arguments`, on `ranks` local ranks. It gets no signal from

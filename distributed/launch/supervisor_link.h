@@ -15,8 +15,8 @@ inline constexpr const char* kRestartedVariable = "RINGTUNE_RESTARTED";
 // A line from a rank. The supervisor's lines are the numbers of the signals that it got.
 enum class News : char {
   kOwnsOutput = 'o',
-  kExplained = 'e',  // why the job ends; its exit status follows
-  kLostARank = 'l',  // likewise
+  kExplained = 'e',  // the user was told why the job ends; a status follows
+  kLostARank = 'l',  // a rank was lost; the exit status follows
   kBeat = 'b',       // the rank and its heartbeat follow
 };
 
@@ -24,12 +24,13 @@ enum class News : char {
 // mpirun, a write that failed would go unnoticed.
 void lend_output(int socket);
 
-// For the caller to close. Nothing without a supervisor.
+// A descriptor of the supervisor's socket, for the caller to close. Nothing without a supervisor.
 std::optional<int> supervisor_socket();
-// Never blocks.
+// Sends a line to the supervisor, and never blocks.
 void tell_supervisor(News news, const std::string& details = "");
 
-// Those that mean "save and stop". From now on a closed pipe does not end the process: Ctrl-C ends tee too.
+// Returns the signals that mean "save and stop". From now on a closed pipe does not end the process: Ctrl-C
+// ends tee too.
 std::vector<int> prepare_stop_signals();
 
 class InterruptCount {

@@ -63,8 +63,7 @@ void check_architecture(const Gpu& gpu, const GpuSurvey& survey) {
     if (survey.driver_cuda_version >= survey.compiler_cuda_version) return;
     reject(
         "the {} is sm_{}, for which this build has only PTX from nvcc {}, and the driver takes PTX up to "
-        "CUDA "
-        "{}. Run make on this machine, or update the driver.",
+        "CUDA {}. Run make on this machine, or update the driver.",
         gpu.name, gpu.capability, version_text(survey.compiler_cuda_version),
         version_text(survey.driver_cuda_version));
   }

@@ -18,7 +18,7 @@ Placement find_placement(Communicator& ranks, DeviceChoice choice);
 // For tests on a machine with one GPU: RINGTUNE_TEST_SHARE_GPU puts all ranks on it.
 bool ranks_share_one_gpu();
 
-// How many this process can keep busy, if it is the only one at work.
+// How many cores this process can keep busy, if it is the only one at work.
 int usable_cores();
 
 // The cores that a process may run on; 0 is this one. None for a process that cannot be asked.

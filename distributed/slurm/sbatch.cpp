@@ -29,7 +29,7 @@ std::string run_sbatch(const Path& script, const std::vector<std::string>& flags
   }
   if (!answer.errors.empty()) log::note(answer.errors);
 
-  // It prints "ID" or "ID;CLUSTER". Some sites' wrappers add lines of their own.
+  // sbatch prints "ID" or "ID;CLUSTER". Some sites' wrappers add lines of their own.
   std::string id;
   std::istringstream lines(answer.output);
   for (std::string line; std::getline(lines, line);) {

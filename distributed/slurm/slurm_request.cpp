@@ -55,7 +55,7 @@ bool binds_gpus_to_tasks(std::string_view flag) {
          !value.ends_with("none");
 }
 
-// Nothing unless it is one of sbatch's six forms.
+// Parses a time limit. Gives nothing unless it is in one of sbatch's six forms.
 std::optional<int64_t> parse_time(const std::string& text) {
   if (const std::string word = ascii_lower(text); word == "unlimited" || word == "infinite") return kNoLimit;
   std::vector<int64_t> numbers;
@@ -131,7 +131,7 @@ std::string passed_flag(const std::string& word) {
   return flag;
 }
 
-// As sites do that want a type of GPU named.
+// Whether the user's flag asks for GPUs, as on sites that want a type of GPU named.
 bool asks_for_gpus(const std::string& flag) {
   return name_of(flag) == "gpus-per-node" ||
          (name_of(flag) == "gres" && flag.find("gpu:") != std::string::npos);
@@ -179,7 +179,7 @@ SlurmRequest::SlurmRequest(const SlurmOptions& options, const DeviceOptions& dev
   flags.emplace_back("--requeue");
   add("open-mode", "append");
   is_memory_settled_ = std::ranges::any_of(passed, settles_memory);
-  // One with an empty value only takes ours away, for sites that forbid it.
+  // A flag with an empty value only takes ours away, for sites that forbid it.
   std::ranges::copy_if(passed, std::back_inserter(flags),
                        [](const std::string& flag) { return flag.find('=') != flag.size() - 1; });
 }

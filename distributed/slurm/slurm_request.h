@@ -13,7 +13,8 @@ struct SlurmRequest {
   // Rejects options that contradict each other, or that would break the script.
   SlurmRequest(const SlurmOptions& options, const DeviceOptions& devices);
 
-  // For ranks that each keep this much in the host's memory, unless the user has asked for memory.
+  // Asks for enough host memory for ranks that each keep so many bytes of tensors, unless the user has asked
+  // for memory.
   void ask_for_memory(int64_t tensor_bytes);
 
   // Whether the flags hold this one, named without its dashes.

@@ -13,7 +13,7 @@ struct BatchScript {
   std::string output_dir;
   std::vector<std::string> train_flags;
 
-  // Runs this program's train, and saves, requeues and resumes it.
+  // A script that runs this program's train, and saves, requeues and resumes it.
   std::string text() const;
 };
 

@@ -68,7 +68,7 @@ class SocketLink final : public Link, public std::enable_shared_from_this<Socket
                             });
   }
 
-  // False for a line that is too long.
+  // Returns false for a line that is too long.
   bool take(std::string_view bytes) {
     for (const char byte : bytes) {
       if (!socket_.is_open()) break;

@@ -21,7 +21,7 @@ class Link {
   virtual void allow_long_lines() = 0;
   // Never blocks. A failure shows when reading.
   virtual void send(std::string_view line) = 0;
-  // Calls no handler.
+  // Closes the link without calling on_close.
   virtual void close() = 0;
   virtual int descriptor() = 0;
 };
@@ -50,9 +50,9 @@ class EventLoop {
 
   // Port 0 takes any. Returns the port.
   int listen(bool on_loopback_only, int port, const LinkHandler& on_link);
-  // Under a name in Linux's abstract namespace, which leaves no file.
+  // Listens under a name in Linux's abstract namespace, which leaves no file.
   void listen_locally(const std::string& name, const LinkHandler& on_link);
-  // Nothing is called if it fails.
+  // The handler is not called if connecting fails.
   void connect(const std::string& address, int port, const LinkHandler& on_link);
   // Takes over a connected Unix socket.
   std::shared_ptr<Link> adopt(int descriptor);

@@ -22,7 +22,7 @@ struct Invitation {
   std::optional<int> rank_that_greets(const std::string& line) const;
 };
 
-// Those of this node's interfaces that are up, and last the loopback address.
+// The addresses of this node's interfaces that are up, and last the loopback address.
 std::vector<std::string> own_addresses();
 
 }  // namespace ringtune

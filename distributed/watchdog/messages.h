@@ -24,7 +24,7 @@ struct EndOrder {
 using Message = std::variant<activity::Snapshot, StopRequest, FailureReport, EndOrder>;
 
 std::string encode(const Message& message);
-// Nothing for a line that is no message.
+// Returns nothing for a line that is no message.
 std::optional<Message> decode(const std::string& line);
 
 }  // namespace ringtune

@@ -44,7 +44,7 @@ void give_mpirun_a_deadline() {
     poll(nullptr, 0, 100);
     if (kill(*mpirun, 0) != 0) _exit(0);
   }
-  // On a gentler signal, Open MPI 4.1's crashes with a stack trace.
+  // On a gentler signal, Open MPI 4.1's mpirun crashes with a stack trace.
   kill(*mpirun, SIGKILL);
   _exit(0);
 }

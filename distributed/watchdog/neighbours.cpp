@@ -21,7 +21,7 @@ namespace {
 std::optional<int64_t> ticks_of_neighbour(const Path& process) {
   std::string line;
   std::getline(std::ifstream(process / "stat"), line);
-  // From the state on, as proc(5) lists them. The name before it may hold spaces.
+  // The fields from the state on, as proc(5) lists them. The name before them may hold spaces.
   std::istringstream rest(line.substr(line.rfind(')') + 1));
   const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
   std::error_code gone;

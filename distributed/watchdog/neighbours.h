@@ -11,7 +11,8 @@ namespace ringtune {
 // which of them is missing.
 class Neighbours {
  public:
-  // Names one that has not run at all for `deadline` seconds, unless another that runs is the one to tell.
+  // Gives a message that names a rank which has not run for `deadline` seconds. Of the ranks that do run,
+  // only the one with the lowest process id gets it.
   std::optional<std::string> frozen_after(double seconds, double deadline);
   // A line that names this node's ranks that have run lately. Only the lowest of them gets it. Nothing can
   // see a rank that is frozen alone on its node, so the user finds it as the one that no line names.
@@ -23,7 +24,7 @@ class Neighbours {
     double still_seconds = 0;
   };
 
-  std::map<int, Process> processes_;  // by id. One that has ended stays, since it may have told
+  std::map<int, Process> processes_;  // by id. Ended ones stay: they may have reported
 };
 
 }  // namespace ringtune

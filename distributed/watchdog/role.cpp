@@ -20,7 +20,7 @@ void announce(const Error& cause, Blame blame) {
 }
 
 void record_end(const Error& cause) {
-  // On a thread of its own, since the storage may be what hangs.
+  // The record is written on a thread of its own, since the storage may be what hangs.
   std::packaged_task<void()> task([cause] { activity::say_last_words(cause); });
   const std::future<void> done = task.get_future();
   std::thread(std::move(task)).detach();

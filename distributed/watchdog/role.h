@@ -38,7 +38,7 @@ enum class Blame { kOfTheWork, kOfARank };
 void announce(const Error& cause, Blame blame);
 // Records the cause in output_dir, if that can be done at once.
 void record_end(const Error& cause);
-// Without destructors: the main thread may be anywhere.
+// Exits without running destructors, since the main thread may be anywhere.
 [[noreturn]] void exit_now(ExitStatus status);
 
 }  // namespace ringtune

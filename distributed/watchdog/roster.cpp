@@ -45,7 +45,7 @@ std::string Roster::first_at_work() const {
   return ranks.empty() ? "" : fmt::format("{}, which is {}", name_of(ranks.front()), doing_of(ranks.front()));
 }
 
-// All but the first, host by host.
+// A sentence that names all of `ranks` but the first, host by host.
 std::string Roster::others_among(const std::vector<int>& ranks) const {
   std::map<std::string, std::vector<int>> by_host;
   for (size_t i = 1; i < ranks.size(); ++i) by_host[members_[ranks[i]].host].push_back(ranks[i]);

@@ -13,20 +13,20 @@ struct Deadlines {
   double stall = 600;
 
   double beat_interval() const;
-  // Of silence. The rest of the deadline is for the last heartbeat's lead, and for the launcher to end the
-  // ranks.
+  // The silence after which a rank counts as lost. The rest of the deadline is for the last heartbeat's lead,
+  // and for the launcher to end the ranks.
   double verdict_after() const { return 0.85 * silence; }
 };
 
 // What was last heard from some ranks, and what follows from it. It has no clock and no socket.
 class Roster {
  public:
-  // Of the ranks from 0 on. A lone process goes by its host alone.
+  // `hosts` has each rank's host, from rank 0 on. A lone process is named by its host alone.
   Roster(const std::vector<std::string>& hosts, Deadlines deadlines, bool is_lone = false);
 
   void hear(int rank, const activity::Snapshot& beat);
   void let_time_pass(double seconds);
-  // It is not expected to be heard from, until it is.
+  // Stops expecting heartbeats from the rank, until the next one comes.
   void excuse(int rank) { members_[rank].is_excused = true; }
 
   // Each of these is a whole message, for the user.

@@ -35,7 +35,8 @@ class Supervisor {
  public:
   explicit Supervisor(const LocalJob& job)
       : job_(job),
-        // A little later than the ranks' own watchdogs: this is for when there is no other rank to notice.
+        // This deadline is a little later than the ranks' own: it is for when there is no other rank to
+        // notice.
         deadlines_{.silence = 1.1 * job.watchdog_timeout},
         roster_(std::vector(job.ranks, host_name()), deadlines_) {
     const std::string name = "ringtune-" + random_token();

@@ -12,8 +12,8 @@ std::optional<std::string> WaitNotes::after(double seconds, const activity::Snap
   idle_seconds_ = now.progress == last_.progress ? idle_seconds_ + seconds : 0;
   last_ = now;
 
-  // Steps have their own lines, however long they take. A patient process waits for a reader, or says for
-  // what.
+  // Steps have their own lines, however long they take. An ExpectedWait is for a reader, or has said what it
+  // is for.
   const bool is_waiting = idle_seconds_ >= kFirstNoteSeconds || now.phase.name.starts_with("waiting");
   const bool works_long = seconds_ >= kLongWorkSeconds && now.phase.name != "training" && !now.is_patient;
   if (seconds_ < next_note_ || silent_seconds < kFirstNoteSeconds || !(is_waiting || works_long))

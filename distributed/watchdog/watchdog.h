@@ -29,16 +29,17 @@ class Watchdog {
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
-  // Collective.
+  // Collective. Links the watchdogs of all ranks.
   void connect(Communicator& world);
-  // Before the last barrier.
+  // Call this before the last barrier. A rank that goes after it has not died.
   void stand_down();
 
   // The rest is for any thread but the watchdog's, and does nothing unless this process has a connected one.
 
-  // For a failure that the other ranks do not know of. It returns only if it does nothing.
+  // Ends the job for a failure that the other ranks do not know of. It returns only if it does nothing.
   static void end_job(const Error& cause);
-  // For one that they should soon learn of: ends the job unless the result is dropped within seconds.
+  // For a failure that the other ranks should soon learn of: ends the job unless the result is dropped within
+  // seconds.
   static std::shared_ptr<const Error> end_job_unless_shared(const Error& cause);
 
  private:

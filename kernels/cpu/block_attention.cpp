@@ -38,7 +38,7 @@ struct Part {
   int64_t keys;
 };
 
-// The largest first.
+// Splits the work into parts, the largest first.
 std::vector<Part> parts_of(const BlockAttention& call, int64_t most_queries) {
   std::vector<Part> parts;
   for (int64_t sequence = 0; sequence + 1 < std::ssize(call.query_offsets); ++sequence) {
@@ -124,7 +124,7 @@ class Walk {
     }
   }
 
-  // Puts kNoScore in place of those that the query does not see.
+  // Puts kNoScore in place of the scores of keys that the query does not see.
   void hide(float* scores, int64_t query, Span keys) const {
     const auto first =
         static_cast<int>(call.window > 0 ? std::max<int64_t>(query + 1 - call.window - keys.first, 0) : 0);
@@ -176,7 +176,7 @@ class Walk {
   Part part_;
 };
 
-// Over a padded row, one vector wide.
+// Reduces a padded row, one vector at a time.
 float fold_row(const float* values, int64_t padded, float identity, const auto& combine) {
   std::array<float, kGrain> lanes{};
   lanes.fill(identity);

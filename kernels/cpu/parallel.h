@@ -47,7 +47,7 @@ void parallel_for(int64_t count, [[maybe_unused]] int64_t elements_each, const B
   for (int64_t index = 0; index < count; ++index) call(body, index);
 }
 
-// The same for calls that differ in size: a thread that is free takes the next.
+// Like parallel_for, for calls that differ in size: a thread that is free takes the next.
 template <class Body>
 void parallel_for_uneven(int64_t count, [[maybe_unused]] int64_t elements_each, const Body& body) {
   auto* call = for_this_processor<Body>();

@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
   const float weight = expf(largest - reduce_block(largest, Larger{}));
 #pragma unroll
   for (int i = 0; i < kShare; ++i) team_results[team.number * stride + team.column<N>(i)] = mixed[i] * weight;
-  // Its barriers also complete the array.
+  // reduce_block's barriers also ensure that the shared array is complete.
   total = reduce_block(team.member == 0 ? total * weight : 0.0F, Plus{});
   if (thread_index() >= op.head_size) return;
   float result = 0;

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kMaxThreads) dropout_kernel(Dropout op) {
     Floats<N> output = op.add_to_output ? load_vector<T, N>(op.output, start + column) : Floats<N>{};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      // Not fused with the sum, so that the bits are the CPU's.
+      // The product is not fused with the sum, so that the bits are the CPU's.
       const float dropped =
           __fmul_rn(input[i], survives_dropout(key, column + i, op.probability) ? boost : 0);
       output[i] = op.add_to_output ? output[i] + dropped : dropped;

@@ -57,7 +57,7 @@ void CpuDevice::accumulate_product(const at::Tensor& sum, const at::Tensor& left
     multiply(sum, left.t(), right, /*adds=*/true, scale);
     return;
   }
-  // In pieces, so that the float32 copies stay small.
+  // The product goes in pieces, so that the float32 copies stay small.
   constexpr int64_t kRows = 256;
   constexpr int64_t kColumns = 2048;
   for (int64_t row = 0; row < left.size(0); row += kRows) {

@@ -29,7 +29,7 @@ class CpuDevice : public Device {
   int local_ranks_;
 };
 
-// For LibTorch's kernels and ours.
+// Sets the threads of LibTorch's kernels and of ours.
 void set_cpu_threads(int threads);
 
 }  // namespace ringtune

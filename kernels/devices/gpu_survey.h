@@ -27,7 +27,7 @@ struct GpuSurvey {
   std::vector<int> built_architectures;  // ascending; the last has PTX too
 };
 
-// Creates no CUDA context.
+// Surveying creates no CUDA context.
 GpuSurvey survey_gpus();
 
 }  // namespace ringtune

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-// LibTorch exports it, but its wheels lack the header. Weak, so that a release without it takes MKL.
+// LibTorch exports this function, but its wheels lack the header. It is weak, so that a release without it
+// takes MKL.
 namespace at::native {
 [[gnu::weak]] void mkldnn_matmul(const Tensor& left, const Tensor& right, const Tensor& result, float beta,
                                  float alpha);
@@ -18,7 +19,7 @@ namespace {
 // A left operand that is not contiguous gets copied, so it is taken in pieces of this many columns.
 constexpr int64_t kPieceColumns = 512;
 constexpr int64_t kMostCopiedElements = 262'144;
-// Below these it gains nothing.
+// Below these sizes oneDNN gains nothing.
 constexpr int64_t kLeastSide = 32;
 constexpr int64_t kLeastMultiplies = 3'000'000;
 
@@ -68,7 +69,7 @@ void multiply_with_onednn(const at::Tensor& result, const at::Tensor& left, cons
   const int64_t step = columns_at_once(left);
   for (int64_t first = 0; first < left.size(1); first += step) {
     const at::Tensor piece = right.slice(0, first, first + step);
-    // Given the scale, it would take a kernel that is many times slower.
+    // Given the scale, oneDNN would take a kernel that is many times slower.
     at::native::mkldnn_matmul(left.slice(1, first, first + step), scale == 1 ? piece : piece.mul(scale),
                               result, adds || first > 0 ? 1 : 0, 1);
   }

@@ -31,7 +31,7 @@ RINGTUNE_HOST_DEVICE uint32_t random_bits(uint64_t key, uint32_t counter) {
   return scramble(scramble(counter ^ static_cast<uint32_t>(key)) + static_cast<uint32_t>(key >> 32));
 }
 
-// In [0, 1).
+// A uniform random number in [0, 1).
 RINGTUNE_HOST_DEVICE float random_unit(uint64_t key, uint32_t counter) {
   return static_cast<float>(static_cast<int32_t>(random_bits(key, counter) >> 8)) * 0x1p-24F;
 }

@@ -17,7 +17,7 @@ struct Invocation {
 // How many ranks a command that is started bare runs on.
 int64_t local_ranks_wanted(const DeviceOptions& options);
 
-// To standard output, at once.
+// Writes to standard output, and flushes it.
 void print_result(std::string_view text);
 
 void train(const Invocation& invocation);

@@ -20,7 +20,7 @@ struct Command {
   Defaults defaults = Defaults::kRingtune;
 };
 
-// Null when there is none.
+// Returns null when no command has this name.
 const Command* find_command(std::string_view name);
 
 std::string usage();

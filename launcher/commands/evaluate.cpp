@@ -14,7 +14,7 @@ void evaluate(const Invocation& invocation) {
   Communicator& world = invocation.world;
   std::optional<PredictionFile> file;
   as_first_rank(world, [&] {
-    // In a job's file, the name is meant for predict's answers.
+    // An output_file in a job's YAML file is meant for predict's answers.
     const std::string& name = invocation.options.output().output_file;
     if (!name.empty() && invocation.options.is_flagged("output_file")) file.emplace(name);
   });

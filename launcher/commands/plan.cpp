@@ -39,7 +39,7 @@ AvailableDevice own_device(const Invocation& invocation, int ranks) {
   device.free.host /= sharing;
   if (!device.spec.on_gpu) device.free.device /= sharing;
   device.spec.threads = std::max(1, device.spec.threads / sharing);
-  // They would connect NCCL too.
+  // Those ranks would connect NCCL too, which takes memory.
   const auto overhead = [&](int count) {
     return fixed_overhead({.on_gpu = device.spec.on_gpu, .ranks = count});
   };
@@ -48,7 +48,7 @@ AvailableDevice own_device(const Invocation& invocation, int ranks) {
   return device;
 }
 
-// Only a warning: people plan before they have chosen a folder.
+// A bad output_dir is only a warning here: people plan before they have chosen a folder.
 void check_output(const FrozenOptions& options, const MemoryNeeds& needs) {
   try {
     check_output_folder(options, output_of(options));

@@ -25,14 +25,13 @@ void require_room_for_answers(const Job& job) {
     if (tokens < settings.max_positions) {
       reject(
           "the prompt of row {} has {} tokens, which leaves no room for an answer within the length of {} "
-          "that "
-          "generation_max_length or the model's generation_config.json sets. Pass --max_new_tokens instead.",
+          "that generation_max_length or the model's generation_config.json sets. Pass --max_new_tokens "
+          "instead.",
           index + 1, tokens, settings.max_length.value_or(0));
     }
     reject(
         "the prompt of row {} fills the model's {} positions, which leaves no room for an answer. Shorten "
-        "it, "
-        "or pass a lower --max_length with --truncation keep_end or drop.",
+        "it, or pass a lower --max_length with --truncation keep_end or drop.",
         index + 1, settings.max_positions);
   }
 }

@@ -53,7 +53,7 @@ int64_t check_memory(const Job& job, const JobWeights& weights, const AvailableD
 // The nodes will run this very program.
 void check_code_for(const Card& card) {
   GpuSurvey survey = survey_gpus();
-  survey.driver_cuda_version = survey.compiler_cuda_version;  // theirs is out of sight
+  survey.driver_cuda_version = survey.compiler_cuda_version;  // the nodes' driver cannot be seen
   if (survey.cpu_only_because.empty())
     check_architecture({std::string(card.name), "", card.capability}, survey);
 }

@@ -29,11 +29,11 @@ struct AvailableDevice {
   std::string name;
 };
 
-// Null for no key.
+// Returns null for an empty key.
 const Card* card_of(std::string_view key);
 
-// For devices that are out of sight: GPUs unless the options' device is the CPU. Without a card they are
-// taken to be recent, and only the user's limits count.
+// A device for planning without one at hand: a GPU unless the options' device is the CPU. Without a card it
+// is taken to be recent, and only the user's limits count.
 AvailableDevice imagined_device(const FrozenOptions& options, const Card* card, int ranks);
 
 }  // namespace ringtune

@@ -11,9 +11,9 @@ class FileBackedModel {
 
   const Job& job() const { return job_; }
 
-  // Its logits for a few fixed texts.
+  // The model's logits for a few fixed texts.
   Tensor probe() const;
-  // On the evaluation rows.
+  // The mean loss on the evaluation rows.
   double loss() const;
   // A weight with the adapter folded in.
   Tensor merged(const Weight& weight) const;

@@ -29,9 +29,9 @@ struct Job : ResolvedJob {
   TokenId eos_id = -1;                           // that rows are taught to end with
   std::string chat_template;                     // that rows were rendered with, if any
   PromptStyle prompts;                           // that the model is trained on, or was
-  AnswerLengths answers;                         // of those rows too
-  std::optional<Path> generation_config;         // the base model's
-  std::optional<GenerationSettings> generation;  // when text is to be generated
+  AnswerLengths answers;                         // of the rows that it is or was trained on
+  std::optional<Path> generation_config;         // the base model's file
+  std::optional<GenerationSettings> generation;  // set when text is to be generated
 
   std::vector<std::string> added_modules;  // that the adapter must save, though no option names them
   std::vector<std::string> notes;
@@ -39,7 +39,7 @@ struct Job : ResolvedJob {
 
   bool trains() const { return kind == JobKind::kTrain; }
   BatchSampler batches() const { return {options.batch(), data.size()}; }
-  // Those that its evaluations give. None if it has no rows to evaluate on.
+  // The metrics that its evaluations give. None if it has no rows to evaluate on.
   std::vector<Metric> metrics() const;
   // Options with which the run can be repeated, for its summary and its checkpoints.
   nlohmann::ordered_json recorded_options() const;

@@ -19,7 +19,7 @@ TextModel text_model_of(const Job& job) {
   return model;
 }
 
-// Rows are put to a trained model as training put them.
+// Restores how training formatted its prompts, so that the trained model gets them in the same way.
 void recall_training(Job& job) {
   if (!job.record) return;
   if (job.options.data().eos_token.empty()) job.eos_id = job.record->eos_id;
@@ -82,8 +82,7 @@ void require_prompts(const TaskData& data) {
       reject(
           "ROUGE needs a prompt to generate from, and row {} of those kept has none: it is a plain text, or "
           "truncation cut its prompt away. Use prompts and completions within max_length, or leave out "
-          "predict_with_generate and the ROUGE "
-          "metric.",
+          "predict_with_generate and the ROUGE metric.",
           row.index + 1);
     }
   }

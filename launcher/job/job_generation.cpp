@@ -49,7 +49,7 @@ void prepare_generation(Job& job) {
     job.answers = job.record->answers;
   }
   const bool generates = wants_generated_text(job) && suits_rouge(job);
-  // Fetched and checked now, so that no save can fail on it.
+  // The settings are fetched and checked now, so that no save can fail on them.
   if (generates || job.kind != JobKind::kEvaluate)
     job.generation_config = job.files.find(kGenerationConfigFile);
   if (job.generation_config) read_json_object(*job.generation_config);

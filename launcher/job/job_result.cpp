@@ -32,7 +32,7 @@ bool may_mean_result(const Options& options, JobKind kind) {
   return names_job && describes_training(options) && !options.flagged.contains("adapter");
 }
 
-// Empty when the folder does not say.
+// The base model of the run in a folder. Empty when the folder does not say.
 std::string base_of_run_in(const Path& folder) {
   if (std::error_code absent; !exists(folder / kSummaryFile, absent)) return "";
   const Json summary = Json::parse(read_file(folder / kSummaryFile), nullptr, /*allow_exceptions=*/false);

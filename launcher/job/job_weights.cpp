@@ -20,8 +20,7 @@ void check_base(const Job& job, const std::string& fingerprint) {
     return;
   const std::string fault = fmt::format(
       "the adapter was trained on other weights than {} has. Unless these are a conversion of them, name its "
-      "own "
-      "base model; summary.json has the Hub commit.",
+      "own base model; summary.json has the Hub commit.",
       options.model().model_name_or_path);
   if (!options.is_given("model_name_or_path") && !options.is_given("model_revision"))
     reject("{} To use these all the same, pass them as --model_name_or_path.", fault);

@@ -8,7 +8,7 @@ namespace ringtune {
 // A job's base weights and parameters: first found and checked, and later loaded.
 class JobWeights {
  public:
-  // Collective.
+  // Collective. Finds and checks the weights, and loads none.
   JobWeights(Communicator& world, Job& job);
 
   const Parameters& parameters() const { return parameters_; }
@@ -16,7 +16,7 @@ class JobWeights {
   const std::string& base_fingerprint() const { return base_fingerprint_; }
 
   void load(const Compute& compute, WeightStorage storage);
-  // Gives up expanded weights, if it holds them.
+  // Frees the dequantised copies of the base weights, if it holds any.
   void compact(const Compute& compute);
 
  private:

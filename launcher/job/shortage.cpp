@@ -16,7 +16,7 @@ struct Change {
   std::function<void(TrainingMethod&)> apply;
 };
 
-// Those that are not in force yet, from the one that alters the result least.
+// The changes that are not in force yet, starting with the one that alters the result least.
 std::vector<Change> changes_to(const TrainingMethod& method) {
   std::vector<Change> changes;
   if (method.optimizer.optim == Optim::kAdamW)
@@ -55,7 +55,7 @@ class RemedyFinder {
     return use.fits(limits_);
   }
 
-  // The longest that fits, in steps of a quarter.
+  // Suggests the longest max_length that fits, among powers of two and three quarters of them.
   void add_shorter_rows(const std::string& other_options, const MemoryNeeds& needs,
                         const DataOptions& given) {
     const auto longest = static_cast<uint64_t>(needs.workload.longest_sequence);

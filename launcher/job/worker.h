@@ -29,9 +29,9 @@ class Worker {
   const Compute& compute() const { return compute_; }
   int threads() const { return placement_.threads; }
   DeviceSpec spec() const;
-  // This rank's share.
+  // This rank's share of the free memory.
   MemoryLimits free_memory() const;
-  // Sums the device's memory, once connected.
+  // The communicator that sums tensors in the device's memory. Call connect() first.
   Communicator& ranks() const { return nccl_ ? *nccl_ : world_; }
 
   // Collective: sums `count` values, checks the result, and returns the seconds that it took.

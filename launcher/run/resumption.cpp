@@ -108,7 +108,7 @@ std::optional<Path> Resumption::choose_checkpoint() {
   return asked;
 }
 
-// They are read again at each restart, and checkpoints get replaced and removed.
+// The inputs are read again at each restart, and checkpoints get replaced and removed.
 void Resumption::check_inputs_outlast_the_run() const {
   for (const auto& [name, path] : {std::pair("adapter", options_.model().adapter),
                                    {"model_name_or_path", options_.model().model_name_or_path}}) {
@@ -163,15 +163,14 @@ void Resumption::check_no_lost_checkpoint() const {
   if (!was_whole && !has_left_work) return;
   reject(
       "output_dir: {} holds the work of an earlier run, but no sound checkpoint to go on from. Restore one, "
-      "choose "
-      "another folder, or pass --overwrite_output_dir to start afresh over it.",
+      "choose another folder, or pass --overwrite_output_dir to start afresh over it.",
       options_.output().output_dir);
 }
 
 void Resumption::check_room_for_checkpoints(int64_t total_steps) const {
   const int64_t done = state_ ? state_->step : 0;
   for (const CheckpointStore::Entry& entry : store_.list()) {
-    // An earlier run's that stayed could be taken for this one's.
+    // An earlier run's checkpoint that stayed could be taken for this run's.
     const bool is_in_the_way =
         (entry.step > done && entry.step <= total_steps) || (!continues_output_dir_ && !entry.is_foreign);
     if (const std::optional<Path> theirs = is_in_the_way ? users_part_of(entry.folder) : std::nullopt) {
@@ -202,7 +201,8 @@ void Resumption::take_over() {
     keep_starting_adapter(options_.output().output_dir);
   }
   if (!continues_output_dir_ && options_.output().overwrite_output_dir) {
-    // First, so that a kill cannot leave a finished run's summary without its checkpoints and metrics.
+    // The summary is removed first, so that a kill cannot leave a finished run's summary without its
+    // checkpoints and metrics.
     std::filesystem::remove(Path(options_.output().output_dir) / kSummaryFile);
     store_.keep_only(0);
   }

@@ -15,7 +15,7 @@ class Resumption {
   // Collective. Takes output_dir for this job, and rejects one in which the run would replace another's work.
   Resumption(Communicator& world, const FrozenOptions& options);
 
-  // Nothing for a fresh start.
+  // The state to resume from. Nothing for a fresh start.
   const std::optional<RunState>& state() const { return state_; }
   const Path& checkpoint() const { return checkpoint_; }
   // The run of the checkpoint, or else one that has finished in output_dir. Null if there is none.
@@ -34,11 +34,11 @@ class Resumption {
   void check_may_start() const;
   // Rejects a run that might save a checkpoint over something of the user's.
   void check_room_for_checkpoints(int64_t total_steps) const;
-  // What a killed save has left may take the room that the next one needs.
+  // Removes what a killed save has left, which may take the room that the next one needs.
   void clear_leftovers() const;
   // Just before the first step: removes another run's checkpoints, which overwrite_output_dir has given up.
   void take_over();
-  // When the run has completed.
+  // Call this when the run has completed.
   void tidy_up() const;
 
  private:

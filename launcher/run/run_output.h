@@ -27,7 +27,7 @@ class RunOutput {
 
   // `own` are this rank's totals.
   void complete(const RunState& state, const RunReport::Totals& own);
-  // For a failure or a stop. It does not communicate.
+  // Records a failure or a stop. It does not communicate.
   void record_end(const Error& cause);
 
  private:

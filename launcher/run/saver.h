@@ -11,7 +11,7 @@ namespace ringtune {
 // Writes a run's result and its checkpoints. The methods are collective, and only rank 0 writes.
 class Saver {
  public:
-  // Reads all that a save needs of the model's files, which may then go away.
+  // Reads all that a save needs of the model's files, so that those may go away during the run.
   Saver(Communicator& world, const Job& job, const JobWeights& weights, const Optimizer& optimizer,
         Device& device, Resumption& output_dir);
 

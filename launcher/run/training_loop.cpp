@@ -51,7 +51,7 @@ void TrainingLoop::follow_schedule() {
   }
 }
 
-// It is only reported, and never counts as the best.
+// This evaluation is only reported, and never counts as the best.
 void TrainingLoop::evaluate_untrained_model() {
   if (const std::optional<OrderedJson> metrics = model_.evaluate()) {
     output_.record_evaluation(state(), *metrics, {});

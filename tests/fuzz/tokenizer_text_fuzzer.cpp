@@ -4,7 +4,7 @@
 #include "core/text/utf8.h"
 #include "tests/fuzz/fuzzing.h"
 
-// Through each of the tokenizers that tests/fuzz/run.py has written.
+// The input goes through each of the tokenizers that tests/fuzz/run.py has written.
 void ringtune::fuzz(std::string_view input) {
   static const std::vector<Tokenizer> tokenizers = [] {
     std::vector<Tokenizer> all;

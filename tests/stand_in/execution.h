@@ -15,7 +15,7 @@ struct Triple {
   unsigned z;
 };
 
-// Of the thread that is running.
+// The position of the thread that is running.
 struct Position {
   Triple thread;
   Triple block;

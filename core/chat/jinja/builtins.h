@@ -22,7 +22,7 @@ struct Call {
 
   // The arguments in the parameters' order. Any that is missing or left over is a Fault.
   Items bind(const std::vector<FormalParameter>& parameters) const;
-  // The input, for what takes no arguments.
+  // Returns the input of a filter or method that takes no arguments, and refuses any.
   const Value& alone() const;
 };
 

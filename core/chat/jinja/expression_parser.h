@@ -14,7 +14,7 @@ class ExpressionParser {
 
   const Token& peek(size_t ahead = 0) const { return tokens_[std::min(at_ + ahead, tokens_.size() - 1)]; }
   const Token& take();
-  // These are for names and symbols.
+  // These compare the coming tokens with a name or a symbol.
   bool sees(std::string_view word, size_t ahead = 0) const;
   bool accept(std::string_view word);
   void expect(std::string_view word);

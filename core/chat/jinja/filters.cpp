@@ -40,7 +40,7 @@ std::string indentation(const Value& width, Budget& budget) {
   return width.is(Kind::kString) ? width.string() : calculate("*", " ", width, budget).string();
 }
 
-// transformers' own, which is json.dumps. Jinja's escapes HTML.
+// This is transformers' tojson, which is json.dumps. Jinja's own escapes HTML.
 Value tojson(const Call& call) {
   const Items given = call.bind({{"ensure_ascii", false},
                                  {"indent", Value::none()},

@@ -27,7 +27,7 @@ Value range(const Call& call) {
   return {std::move(numbers), ListKind::kView};
 }
 
-// A clock would give each rank, each resumed run and each day's cache other tokens. This is kTemplateDate.
+// Always gives kTemplateDate. A real clock would give ranks, resumed runs and caches different tokens.
 Value strftime_now(const Call& call) {
   constexpr std::tm kDate{.tm_mday = 26, .tm_mon = 6, .tm_year = 124, .tm_wday = 5, .tm_yday = 207};
   const std::string format = call.bind({{"format"}})[0].string();

@@ -52,7 +52,7 @@ class Interpreter {
   int depth_ = 0;
 };
 
-// Of expressions, tags and macro calls together.
+// The most levels of expressions, tags and macro calls, counted together.
 inline constexpr int kMaxRunDepth = 500;
 
 }  // namespace ringtune::chat

@@ -126,7 +126,7 @@ class Lexer {
 
   void read_name() {
     const std::string_view name = take(std::ranges::find_if_not(rest_, is_in_name) - rest_.begin());
-    // What follows it need not be made of tokens, so the parser would not get to name it.
+    // The text after `raw` need not be made of tokens, so the lexer must refuse it before the parser can.
     if (name == "raw" && tokens_.back().kind == Kind::kOpenTag) fault("the tag \"raw\" is not supported");
     add(Kind::kName, name);
   }

@@ -17,7 +17,8 @@ struct Token {
   int line = 0;
 };
 
-// With Jinja's trim_blocks and lstrip_blocks. The last token is kEnd. After a Fault, `line` is its place.
+// Splits a template as Jinja does with trim_blocks and lstrip_blocks. The last token is kEnd. After a Fault,
+// `line` is its place.
 std::vector<Token> tokens_of(std::string_view source, int& line);
 
 }  // namespace ringtune::chat

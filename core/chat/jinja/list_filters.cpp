@@ -80,7 +80,7 @@ Value map(const Call& call) {
       item = at_path(item, given[0], call.budget);
       if (item.is(Kind::kUndefined) && !given[1].is(Kind::kNone)) item = given[1];
     } else {
-      // It would recurse once for each argument.
+      // A map inside a map would recurse once for each argument.
       if (call.positional.front() == "map") fault(R"("map" inside "map" is not supported)");
       item = filter_named(call.positional.front().string())(passed_on(call, item, 1));
       call.budget.spend_on_bytes(item.weight());

@@ -16,7 +16,7 @@ bool compare(std::string_view operation, const Value& left, const Value& right, 
 Value attribute_of(const Value& object, const Value& name, Budget& budget);
 Value item_of(const Value& object, const Value& key, Budget& budget);
 Value slice_of(const Value& object, const Value& start, const Value& stop, const Value& step, Budget& budget);
-// What a loop over it gives.
+// The items that a `for` loop over the value would visit.
 Items items_in(const Value& iterable, Budget& budget);
 
 }  // namespace ringtune::chat

@@ -16,7 +16,7 @@ std::string float_text(double number) {
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
-// With a backslash where `character` is among `plain`, whose letters are in `letters`.
+// Appends a backslash and a letter of `letters` if `character` is at that place in `plain`.
 bool append_escape(std::string_view character, std::string_view plain, std::string_view letters,
                    std::string& out) {
   const size_t index = plain.find(character);

@@ -14,12 +14,12 @@ enum class Side { kLeft, kRight, kBoth };
 enum class LetterCase { kLower, kUpper, kCapitalized };
 
 std::vector<std::string_view> characters_of(std::string_view text);
-// Unlike std::string's, never quadratic.
+// Finds a substring. Unlike std::string::find, it never takes quadratic time.
 size_t find_text(std::string_view text, std::string_view wanted, size_t from = 0);
-// Without `characters`, white space.
+// Python's strip(). Without `characters`, it strips white space.
 std::string_view stripped(std::string_view text, Side side = Side::kBoth,
                           std::optional<std::string_view> characters = std::nullopt);
-// Without a separator, at runs of white space. A negative `most` is no limit.
+// Python's split(). Without a separator, it splits at runs of white space. A negative `most` is no limit.
 std::vector<std::string_view> split(std::string_view text, std::optional<std::string_view> separator,
                                     int64_t most);
 std::vector<std::string_view> lines_of(std::string_view text);

@@ -69,7 +69,7 @@ class Value {
   bool is_same_object(const Value& other) const { return body_ && body_ == other.body_; }
   const void* identity() const { return body_.get(); }
   std::string_view type_name() const;
-  // Roughly its bytes, with all that it holds.
+  // Roughly how many bytes the value takes, with all that it holds.
   size_t weight() const;
 
   // Each of these is a Fault for a value of another kind.
@@ -85,7 +85,7 @@ class Value {
   const Statement* definition() const;  // null unless it is a macro
   const std::string& function_name() const;
   const Value& self() const;
-  // In a dict; null when the key is absent.
+  // Looks a key up in a dict. Returns null when it is absent.
   const Value* find(const Value& key) const;
 
  private:

@@ -32,7 +32,7 @@ class RowScanner {
     if (layout_.has_header && split_row()) header_ = fields();
   }
 
-  // False at the end, and at a fault.
+  // Reads the next row. Returns false at the end, and at a fault.
   bool next() {
     while (!fault && split_row()) {
       if (is_blank()) {
@@ -222,10 +222,10 @@ class CsvReader final : public RecordReader {
     totals_ = quoted.totals;
     if (!quoted.fault && (!is_tsv || quoted.joined_rows.count == 0)) return;
     const Trial plain = try_reading(file, layout_, false);
-    // Its other rows show that a CSV file knows quoting, and they would keep their quotes.
+    // If other rows of a CSV file are quoted, reading quotes as text would leave them in those rows.
     if (!is_tsv && plain.quoted_fields > 0) return;
     if (plain.fault) {
-      // Neither may fit. Then the reading that gets further names the real fault.
+      // When neither reading fits, the one that gets further names the real fault.
       layout_.dialect.has_quoting = !quoted.fault || quoted.fault->line >= plain.fault->line || !is_tsv;
       return;
     }

@@ -35,7 +35,7 @@ class FieldSplitter {
   bool inside_quotes_ = false;
 };
 
-// Without the blanks at its ends, no-break spaces included.
+// Strips blanks from both ends, no-break spaces included.
 std::string_view trimmed(std::string_view text);
 
 }  // namespace ringtune

@@ -70,7 +70,7 @@ class LayoutFinder {
         delimiters_(hint_of(file.path) == FileHint::kCsv ? ",\t;|" : "\t,;|") {}
 
   CsvLayout find() {
-    // Excel's way to state the delimiter.
+    // Excel states the delimiter in a first line such as "sep=;".
     if (!rest_.empty() && rest_.front().text.size() == 5 && rest_.front().text.starts_with("sep=")) {
       delimiters_ = rest_.front().text.substr(4);
       rest_ = rest_.subspan(1);

@@ -14,7 +14,7 @@ struct CsvLayout {
   CsvDialect dialect;
   bool has_header = true;
   std::vector<std::string> columns;  // one that has no name is called by its position
-  size_t least_fields = 0;           // of a row: unnamed columns at the end may be left out
+  size_t least_fields = 0;           // that a row needs: unnamed columns at the end may be left out
   int64_t first_line = 1;            // of the header, or else of the first row
   int64_t title_lines = 0;           // before that line, and not blank
 };

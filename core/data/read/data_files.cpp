@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Such as Spark's _SUCCESS, _temporary and .crc files.
+// Whether a file is a tool's bookkeeping, such as Spark's _SUCCESS, _temporary and .crc files.
 bool is_hidden(const Path& path) {
   const std::string name = path.filename().string();
   return name.starts_with('.') || (name.starts_with('_') && !is_partition_folder(path));

@@ -16,7 +16,7 @@ using WantedColumns = std::vector<std::string>;
 
 enum class Format { kJsonLines, kJsonArray, kTable, kParquet, kPlainText };
 
-// Tells it from the file's name and first bytes, and rejects the formats that have no reader.
+// Tells the format from the file's name and first bytes, and rejects the formats that have no reader.
 Format format_of(const EncodedFile& file, const WantedColumns& wanted);
 
 }  // namespace ringtune

@@ -41,7 +41,7 @@ class JsonArrayReader final : public RecordReader {
     return true;
   }
 
-  // False at the end of the file.
+  // Returns false at the end of the file.
   bool skip_blanks() {
     while (has_more() && kJsonBlanks.find(unread_.front()) != std::string_view::npos)
       unread_.remove_prefix(1);

@@ -11,7 +11,7 @@ namespace ringtune {
 bool is_partition_folder(const Path& folder);
 // The values that the folders directly above a file give to all of its rows.
 std::vector<Cell> partition_cells(const Path& file);
-// Adds them to each row that has no such column.
+// Wraps a reader, and adds the folders' values to each row that has no such column.
 std::unique_ptr<RecordReader> with_partition_columns(std::unique_ptr<RecordReader> reader, const Path& file);
 
 }  // namespace ringtune

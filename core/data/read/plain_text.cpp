@@ -73,7 +73,7 @@ std::vector<TokenId> ids_of(const Passage& passage, const Tokenizer& tokenizer) 
   return ids ? *std::move(ids) : tokenizer.encode(passage.text, false);
 }
 
-// Between words if it can. A cut inside a very long word may change its tokens, but loses no text.
+// Cuts between words if it can. A cut inside a very long word may change its tokens, but loses no text.
 size_t PassageReader::find_cut() const {
   const std::string_view text = unread_;
   for (const bool needs_space : {true, false}) {

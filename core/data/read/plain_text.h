@@ -28,7 +28,7 @@ class PassageReader {
   PassageReader(const EncodedFile& file, const Tokenizer& tokenizer)
       : lines_(file, kMaxRowBytes), tokenizer_(tokenizer) {}
 
-  // A blank file has none.
+  // Returns nothing at the end. A blank file has no passages.
   std::optional<Passage> next();
   const LineReader& lines() const { return lines_; }
 

@@ -23,7 +23,7 @@ struct Cell {
   std::string text;  // JSON, unless it is a text or a field
 
   bool is_text() const { return kind == Kind::kText || kind == Kind::kField; }
-  // Null, blank, or an empty list or object: what tables fill a gap with.
+  // Whether the cell is null, blank, or an empty list or object, which is what tables fill a gap with.
   bool is_empty() const;
 };
 
@@ -50,7 +50,7 @@ class RecordReader {
  public:
   virtual ~RecordReader() = default;
 
-  // False at the end.
+  // Reads the next row. Returns false at the end.
   virtual bool next(Record& record) = 0;
   virtual int64_t bytes_read() const = 0;
   // False when the first line was taken for a row, though it might name the columns.
@@ -58,7 +58,7 @@ class RecordReader {
   // What the numbers in a column stand for, if the file says so.
   virtual std::vector<std::string> class_names(const std::string& /*column*/) const { return {}; }
 
-  // These two are complete at the end.
+  // These two are complete only after the last row has been read.
   virtual std::string format() const = 0;
   virtual std::vector<LineWarning> warnings() const { return {}; }
 };

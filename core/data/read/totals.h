@@ -13,7 +13,7 @@ class TotalsFinder {
  public:
   // All rows have the same number of fields.
   void add(std::span<const std::string> fields, int64_t line);
-  // In order.
+  // The lines of the rows of totals, in order.
   std::vector<int64_t> lines() const;
 
  private:

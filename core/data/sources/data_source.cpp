@@ -17,7 +17,7 @@ bool is_file_format(const std::string& name) {
   return std::ranges::count(split_words("json jsonl ndjson csv tsv tab parquet pq text txt gz"), name) > 0;
 }
 
-// As in `path: json` with `data_files`.
+// Whether the "data set" is only the name of a file format, as in `path: json` with `data_files`.
 bool names_files(const DatasetSource& part) { return is_file_format(part.name) && !part.data_files.empty(); }
 
 bool is_on_hub(const DatasetSource& part) {
@@ -29,7 +29,7 @@ bool is_on_hub(const DatasetSource& part) {
          std::ranges::count(name, '/') <= 1 && (extension.empty() || !is_file_format(extension.substr(1)));
 }
 
-// Empty when the files can be read as they are.
+// Why the mixture must be exported first. Empty when the files can be read as they are.
 std::string reason_to_export(const DataMixture& mixture) {
   for (const DatasetSource& part : mixture.parts) {
     if (is_on_hub(part))

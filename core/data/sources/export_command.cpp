@@ -19,7 +19,7 @@ using Weights = DataMixture::Weights;
 // JSON's strings and lists are Python's too.
 std::string literal(const Json& value) { return json_text(value); }
 
-// After the data set, so that no train.jsonl of the user's is overwritten.
+// The exported files are named after the data set, so that no train.jsonl of the user's is overwritten.
 std::string file_stem(const DataMixture& mixture) {
   std::string stem;
   for (const char letter : Path(mixture.parts.front().name).filename().string())

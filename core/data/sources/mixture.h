@@ -23,7 +23,7 @@ struct DatasetSource {
 struct DataMixture {
   enum class Weights {
     kFirstRows,   // a data set gives this share of its rows, from the start
-    kRandomRows,  // likewise, after shuffling
+    kRandomRows,  // it gives this share of its rows, after shuffling
     kOfMixture,   // a data set makes up this share of the mixture
   };
 

@@ -26,7 +26,7 @@ std::string name_without_shard(const Path& entry) {
   const std::string stem = name.substr(0, name.find('.'));
   if (const size_t of = stem.find("-of-"); of != std::string::npos && of > 0)
     return stem.substr(0, stem.rfind('-', of - 1));
-  // Not train_10k, which is a split of its own.
+  // Only a number marks a shard: train_10k is a split of its own.
   const size_t last = stem.find_last_not_of("0123456789");
   return last != std::string::npos && (stem[last] == '-' || stem[last] == '_') ? stem.substr(0, last) : stem;
 }
@@ -36,7 +36,7 @@ std::string extensions(const Path& entry) {
   return name.substr(std::min(name.find('.'), name.size()));
 }
 
-// As in a data set's repository on the Hub.
+// Whether the rows lie in the subfolder data/, as in a data set's repository on the Hub.
 bool keeps_rows_in_data(const Path& folder) {
   return has_entry(folder, "data") && std::ranges::all_of(visible_entries(folder), [](const Path& entry) {
            return entry.filename() == "data" || entry.extension() == ".md";

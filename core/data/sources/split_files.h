@@ -10,7 +10,7 @@ namespace ringtune {
 
 bool has_entry(const Path& folder, const Path& name);
 
-// Written by the `datasets` library's save_to_disk, in Arrow's own format.
+// Whether the `datasets` library's save_to_disk wrote the folder, in Arrow's own format.
 bool is_saved_to_disk(const Path& folder);
 
 // The subfolder, the file or the numbered shards that are named after `split`, in `folder` or its data/. A

@@ -45,8 +45,8 @@ std::string hash_blocks(std::span<const Path> files, int threads) {
   return digest_of_text(digests);
 }
 
-// What any edit of the files alters. Empty when they are quick to hash, or so fresh that an edit could still
-// get the same times.
+// The files' metadata, which any edit alters. Empty when they are quick to hash, or so fresh that an edit
+// could still get the same times.
 std::string state_of(std::span<const Path> files) {
   constexpr int64_t kWorthRemembering = 16 * kMiB;
   constexpr time_t kCoarsestClock = 2;

@@ -7,7 +7,7 @@
 
 namespace ringtune {
 
-// Of the files' bytes and where each file ends. For large files it is remembered until they change.
+// A hash of the files' bytes, and of where each file ends. For large files it is cached until they change.
 std::string digest_of_content(std::span<const Path> files, int threads);
 
 }  // namespace ringtune

@@ -38,7 +38,7 @@ class Dataset {
   // Tokens in the longest row, and in all rows.
   int64_t longest_row() const { return longest_row_; }
   int64_t total_tokens() const { return total_tokens_; }
-  // By the tokens in their first sequence, which is the one that max_length bounds.
+  // Counts the rows by the tokens in their first sequence, which is the one that max_length bounds.
   const std::map<int64_t, int64_t>& rows_by_length() const { return rows_by_length_; }
   // The rows at these indices, in this order.
   Dataset subset(std::span<const int64_t> indices) const;

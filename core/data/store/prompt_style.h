@@ -4,7 +4,7 @@
 
 namespace ringtune {
 
-// How training put its prompts, so that a plain prompt is put likewise later.
+// How training formatted its prompts, so that eval and predict format a plain prompt in the same way.
 struct PromptStyle {
   enum class Form { kPlain, kChat, kAlpaca };
 

@@ -20,7 +20,7 @@ uint64_t mixed(uint64_t bits) {
   return bits ^ bits >> 31U;
 }
 
-// It points into the mapped file.
+// The row's first sequence as bytes, which point into the mapped file.
 std::string_view text_of(const Row& row) {
   if (row.sequences.empty()) return {};
   const std::span<const TokenId> ids = row.sequences.front().ids;
@@ -68,7 +68,8 @@ std::vector<Stratum> shuffled_strata(std::span<const Kin> kin, uint64_t seed) {
     if (kin[index].original == index && !kin[index].is_disputed)
       rows_of_label[kin[index].label].push_back(index);
   }
-  // Overlapping windows share a lot, so that few of them lie on a border between the two parts.
+  // Overlapping windows draw the same random number, so that few of them lie on a border between the two
+  // parts.
   const auto lot = [&, start = mixed(seed)](int64_t index) {
     return mixed(start + static_cast<uint64_t>(kin[index].first_window + 1) * 0x9E3779B97F4A7C15U);
   };
@@ -77,7 +78,7 @@ std::vector<Stratum> shuffled_strata(std::span<const Kin> kin, uint64_t seed) {
     std::ranges::sort(rows, {}, [&](int64_t index) { return std::pair(lot(index), -index); });
     strata.push_back({std::move(rows)});
   }
-  // So that no class is always the one that rounding favours.
+  // The classes are shuffled, so that rounding does not always favour the same one.
   std::ranges::sort(strata, {}, [&](const Stratum& stratum) { return mixed(lot(stratum.rows.front())); });
   return strata;
 }

@@ -8,7 +8,8 @@
 namespace ringtune {
 
 Path token_cache_folder();
-// Only its owner may enter it: the tokens spell out the data, which may be private.
+// Creates the cache's folder. Only its owner may enter it: the tokens spell out the data, which may be
+// private.
 void make_token_cache();
 
 using TokenFileBuilder = std::function<void(TokenFileWriter&)>;

@@ -19,7 +19,7 @@
 // Numbers have 64 bits. An array is its length and then its elements, padded to a multiple of 8 bytes.
 namespace ringtune {
 
-// Raise it when the layout changes, or when the same input would give other rows or notes.
+// Raise this when the layout changes, or when the same input would give other rows or notes.
 inline constexpr int kTokenFileVersion = 6;
 
 // Something to tell the user. Files are numbered, since the same data may come back under another name.
@@ -32,7 +32,7 @@ struct Note {
 struct StoredLabel {
   Note first_use;  // its text is the label's name
   int64_t rows = 0;
-  int64_t number = -1;  // that stands for it, if a file's metadata names it
+  int64_t number = -1;  // the number that stands for it in a file's metadata
 };
 
 // What is known about the data once all of it is read.
@@ -49,7 +49,7 @@ class TokenFileWriter {
  public:
   explicit TokenFileWriter(const Path& path) : file_(path) {}
 
-  // The row's index is its place in the file, whatever it says.
+  // The row's index becomes its place in the file, whatever Row::index says.
   void add_row(const Row& row);
   // Publishes the file.
   void finish(const TokenFileSummary& summary);

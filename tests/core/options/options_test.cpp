@@ -307,15 +307,13 @@ TEST(Options, RanksMayDifferOnlyInPathsLimitsAndPlans) {
       if (may_differ_between_ranks(std::string(option.name))) free_to_differ.emplace_back(option.name);
     }
   }
-  EXPECT_THAT(
-      free_to_differ,
-      testing::UnorderedElementsAreArray(split_words(
-          "model_name_or_path cache_dir adapter train_file eval_file predict_file output_file "
-          "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint nproc "
-          "attn_implementation "
-          "memory_limit host_memory_limit micro_batch_tokens gradient_checkpointing recomputed_blocks "
-          "activation_offloading offload_optimizer mlp_tile_tokens loss_chunk_tokens "
-          "keep_expanded_weights")));
+  EXPECT_THAT(free_to_differ,
+              testing::UnorderedElementsAreArray(split_words(
+                  "model_name_or_path cache_dir adapter train_file eval_file predict_file output_file "
+                  "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint "
+                  "nproc attn_implementation memory_limit host_memory_limit micro_batch_tokens "
+                  "gradient_checkpointing recomputed_blocks activation_offloading offload_optimizer "
+                  "mlp_tile_tokens loss_chunk_tokens keep_expanded_weights")));
 }
 
 TEST(Options, EveryNameIsUniqueAndDocumented) {

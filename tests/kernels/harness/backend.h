@@ -26,7 +26,7 @@ size_t guard_bytes();
 // Aligned to 16 bytes.
 std::byte* allocate(size_t bytes);
 void release(std::byte* memory);
-// In either direction between the host and allocated memory.
+// Copies in either direction between the host and allocated memory.
 void copy(std::span<const std::byte> source, std::byte* destination);
 
 }  // namespace ringtune::backend

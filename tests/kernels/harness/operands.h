@@ -40,7 +40,7 @@ class Operands {
   // Outputs start with all bits set, which is NaN in every dtype.
   Array output(DType dtype, int64_t count);
 
-  // For elements of other types.
+  // This overload is for elements of other types.
   template <class T>
   Array input(const std::vector<T>& elements) {
     return {place(std::as_bytes(std::span(elements)), alignof(T), false), {}};

@@ -11,7 +11,7 @@ struct LibraryKernels {
   Stream stream = nullptr;
 };
 
-// Of the innermost operator that this thread is in, if any.
+// The kernels of the innermost operator that this thread is in, if any.
 LibraryKernels*& kernels_of_current_operator();
 
 }  // namespace ringtune::simulated_gpu

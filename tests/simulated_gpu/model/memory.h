@@ -30,14 +30,14 @@ void map(Bytes addresses);
 Bytes unmap(void* start);
 Blocks& pinned_blocks();
 
-// Of the card's memory. False when there is no room.
+// Takes some of the card's memory. Returns false when there is no room.
 bool take_memory(size_t bytes);
 size_t free_memory();
 
 // Queues a use of device memory, and returns its shadow. A fault unless all of it is mapped.
 Bytes use_on_device(Stream stream, Bytes range, Use use, std::string_view what);
 Bytes shadow_of(Bytes range);
-// Without touching its whole pages, so that a dry run takes little of the host's memory.
+// Zeroes without touching whole pages, so that a dry run takes little of the host's memory.
 void fill_with_zeros(Bytes host_memory);
 
 }  // namespace ringtune::simulated_gpu

@@ -38,7 +38,7 @@ bool run_any(const std::variant<Kinds...>& /*kinds*/, const std::string& name, c
 }  // namespace
 
 void run_own_kernel(const std::string& name, const void* argument, Stream stream) {
-  // Not before, so that the start-up checks pass.
+  // Arithmetic is skipped only from here on, so that the start-up checks pass.
   if (settings().is_dry) skip_arithmetic();
   const std::string bare = name.substr(0, name.find("_kernel")) + "_kernel";
   if (!run_any(Op{}, bare, argument, stream)) fault("{} is not named after an op of kernels/ops/ops.h", name);
