@@ -1,14 +1,20 @@
 """Runs clang-tidy on the given sources, except those that passed before with the same inputs.
 
 Usage: tidy.py BUILD_FOLDER SOURCE...   The sources must have been compiled, since Ninja lists their headers.
+
+Most of the time goes into the headers, so a folder's sources are joined into one file and checked together. A
+source that is blamed there is checked again alone, and only that verdict counts.
 """
 
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from bisect import bisect
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +25,16 @@ XDG_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PASSED = Path(os.environ.get("RINGTUNE_CACHE") or XDG_CACHE / "ringtune") / "tidy"
 # A tenth of the default. At that, following paths through LibTorch and GoogleTest takes most of a cold run.
 ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=22500"]
+# Otherwise a function that a joined source calls would not be analysed by itself too.
+ANALYSER_BUDGET += ["-Xclang", "-analyzer-inlining-mode=all"]
+MOST_JOINED = 20
+# A name that a line declares at the outermost level.
+DECLARATION = re.compile(
+    r"^(?:(?:struct|class|enum class|enum) (\w+)|(?!TEST|namespace)\w[^(=\n]*?[ *&](\w+) ?[({=\[])",
+    re.MULTILINE,
+)
+# Lines that need not be repeated in a joined file, and would be reported if they were.
+ONCE = re.compile(r"#include |using \w+(::\w+)+;")
 
 
 @dataclass
@@ -77,17 +93,64 @@ def fingerprint(unit: Unit, version: str) -> str:
     return hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
 
 
-def passes(unit: Unit, version: str) -> bool:
-    stamp = PASSED / fingerprint(unit, version)
-    if stamp.exists():
-        return True
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, *ANALYSER_BUDGET]
+def run_tidy(source: Path, flags: list[str]) -> str:
+    """What it reports; empty for a clean file."""
+    command = ["clang-tidy", "--quiet", str(source), "--", *flags, *ANALYSER_BUDGET]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if result.returncode != 0:
-        print(result.stdout, flush=True)
-        return False
-    stamp.touch()
-    return True
+    return (result.stdout or f"{source}: clang-tidy failed") if result.returncode != 0 else ""
+
+
+def groups_of(units: list[Unit]) -> list[list[Unit]]:
+    """The sources of a group have the same folder and flags, and declare different names."""
+    groups: list[tuple[list[Unit], set[str]]] = []
+    for unit in units:
+        names = {kind or other for kind, other in DECLARATION.findall(unit.source.read_text())}
+        for group, taken in groups:
+            is_alike = (group[0].source.parent, group[0].flags) == (unit.source.parent, unit.flags)
+            if is_alike and len(group) < MOST_JOINED and not names & taken:
+                group.append(unit)
+                taken |= names
+                break
+        else:
+            groups.append(([unit], names))
+    return sorted((group for group, _ in groups), key=len, reverse=True)
+
+
+def blamed_when_joined(group: list[Unit]) -> list[Unit]:
+    lines: list[str] = []
+    starts = []
+    for unit in group:
+        starts.append(len(lines) + 1)
+        earlier = set(lines)
+        lines += [
+            line for line in unit.source.read_text().split("\n") if not (ONCE.match(line) and line in earlier)
+        ]
+    # In that folder it gets its .clang-tidy, and with that suffix no build takes it for a source.
+    with tempfile.NamedTemporaryFile("w", suffix=".cc", dir=group[0].source.parent) as joined:
+        joined.write("\n".join(lines))
+        joined.flush()
+        report = run_tidy(Path(joined.name), group[0].flags)
+    if not report:
+        return []
+    numbers = re.findall(rf"^{re.escape(joined.name)}:(\d+):\d+: error", report, re.MULTILINE)
+    blamed = {bisect(starts, int(number)) - 1 for number in numbers}
+    # A finding in a header belongs to no one source.
+    return [group[index] for index in sorted(blamed)] or group
+
+
+def failing(group: list[Unit]) -> list[Unit]:
+    suspects: list[Unit] = []
+    while len(group) > 1:
+        blamed = blamed_when_joined(group)
+        suspects += blamed
+        # A compiler's error stops the checks, so the others must still pass without those.
+        group = [unit for unit in group if unit not in blamed] if blamed else []
+    failures = []
+    for unit in suspects + group:
+        if report := run_tidy(unit.source, unit.flags):
+            print(report, flush=True)
+            failures.append(unit)
+    return failures
 
 
 def main() -> int:
@@ -98,10 +161,15 @@ def main() -> int:
         return 1
     version = subprocess.run(["clang-tidy", "--version"], check=True, capture_output=True, text=True).stdout
     PASSED.mkdir(parents=True, exist_ok=True)
+    stamps = {source: PASSED / fingerprint(units[source], version) for source in sources}
+    unchecked = [units[source] for source in sources if not stamps[source].exists()]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(units[source], version), sources))
-    print(f"clang-tidy: {results.count(True)} of {len(results)} files are clean")
-    return 0 if all(results) else 1
+        failures = [unit for found in pool.map(failing, groups_of(unchecked)) for unit in found]
+    for unit in unchecked:
+        if unit not in failures:
+            stamps[unit.source].touch()
+    print(f"clang-tidy: {len(sources) - len(failures)} of {len(sources)} files are clean")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

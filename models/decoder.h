@@ -49,7 +49,7 @@ class Decoder : public Model {
 template <class Block>
 Tensor through_blocks(const Pass& pass, const ActivationCheckpointing& checkpointing,
                       const RopeSettings& rope, const std::vector<Block>& blocks, Tensor x) {
-  const Rotation rotation(pass, rope);
+  const RotaryEmbedding rotation(pass, rope);
   BlockRunner run(checkpointing);
   for (const Block& block : blocks)
     x = run({x},

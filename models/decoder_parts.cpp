@@ -25,7 +25,8 @@ void RotaryAttention::add_head_norms(Layers& layers, const std::string& module, 
                  layers.rms_norm(module + ".k_norm", attention_.heads().size, epsilon)};
 }
 
-Heads RotaryAttention::rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const {
+Heads RotaryAttention::rotated_heads(const Pass& pass, const RotaryEmbedding& rotation,
+                                     const Tensor& qkv) const {
   if (!head_norms_) return split_and_rotate(pass, qkv, attention_.heads(), rotation);
   const Heads plain = split_heads(qkv, attention_.heads());
   return {rotate(pass, head_norms_->query(pass, plain.query), rotation),

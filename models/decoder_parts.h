@@ -40,7 +40,7 @@ class RotaryAttention {
   // Queries and keys are then normalised, head by head.
   void add_head_norms(Layers& layers, const std::string& module, double epsilon);
 
-  Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x,
+  Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x,
                     const Tensor& residual) const {
     return o_proj_(pass, attention_(pass, rotated_heads(pass, rotation, qkv_proj_(pass, x)), pass.tokens),
                    residual);
@@ -55,7 +55,7 @@ class RotaryAttention {
     RmsNorm key;
   };
 
-  Heads rotated_heads(const Pass& pass, const Rotation& rotation, const Tensor& qkv) const;
+  Heads rotated_heads(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& qkv) const;
 
   Attention attention_;
   const Linear& qkv_proj_;

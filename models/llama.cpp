@@ -63,7 +63,7 @@ class Block {
     if (config.norms_heads) self_attn_.add_head_norms(layers, prefix + "self_attn", config.norm_epsilon);
   }
 
-  Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
+  Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x) const {
     return in_tiles(pass, {attend(pass, rotation, x)},
                     [this](const Pass& tile, const Tensors& h) { return feed_forward(tile, h[0]); });
   }
@@ -78,7 +78,7 @@ class Block {
   }
 
  private:
-  Tensor attend(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
+  Tensor attend(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x) const {
     const auto [normed, residual] = input_layernorm_.fork(pass, x);
     return self_attn_(pass, rotation, normed, residual);
   }

@@ -43,7 +43,7 @@ class Block {
         fc2_{layers.linear(prefix + "mlp.", {{"fc2", config.width}}, config.mlp_width, true),
              {prefix + "mlp.output", config.residual_dropout}} {}
 
-  Tensor operator()(const Pass& pass, const Rotation& rotation, const Tensor& x) const {
+  Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x) const {
     const auto [normed, residual] = input_layernorm_.fork(pass, x);
     const Tensor attended = self_attn_(pass, rotation, normed, residual);
     return in_tiles(pass, {normed, attended}, [this](const Pass& tile, const Tensors& inputs) {

@@ -39,7 +39,7 @@ std::vector<NamedTensor> moments_of(const Parameter& parameter, const Optimizer&
   const auto [moments, first] = optimizer.moments_of(parameter);
   const int64_t end = first + parameter.master.numel();
   std::vector<NamedTensor> parts;
-  for (const Moments::Array& array : moments.arrays()) {
+  for (const AdamState::Array& array : moments.arrays()) {
     const int64_t step = array.values_per_entry;
     const Tensor part = array.entries.slice(0, first / step, divide_up(end, step));
     parts.push_back({parameter.name + "." + array.name, step == 1 ? part.view(parameter.shape) : part,

@@ -72,7 +72,7 @@ Mark mark_of(const Value& object) {
     const bool trains = is_among(key, {"weight", "train", "training", "trainable", "loss", "loss_scale",
                                        "loss_weight", "loss_mask", "step_loss_mask"});
     if (flag.is(Kind::kNone) || !(bars || trains)) continue;
-    if (truth_of(key, flag) == bars) return Mark::kBarred;
+    if (truth_of(key, flag) == bars) return Mark::kMasked;
     mark = Mark::kTrained;
   }
   return mark;
@@ -112,12 +112,12 @@ void add_parts(const Value& parts, bool is_reasoning, Content& content) {
 }
 
 Mark mark_of(const Value& message, const Content& content) {
-  const auto barred = std::ranges::count(content.marks, Mark::kBarred);
+  const auto barred = std::ranges::count(content.marks, Mark::kMasked);
   if (barred == 0) return mark_of(message);
   if (barred < std::ssize(content.marks))
     fault(
         R"(only some of its parts are to be trained on, which is not supported. Give the whole message a "weight" of 0 or 1)");
-  return Mark::kBarred;
+  return Mark::kMasked;
 }
 
 Value object_of(const Value& message) {

@@ -8,7 +8,7 @@
 namespace ringtune {
 
 // What a row says of training on a message.
-enum class Mark : uint8_t { kNone, kTrained, kBarred };
+enum class Mark : uint8_t { kNone, kTrained, kMasked };
 
 // Reads a message in any of the usual formats. It gets a "role" in transformers' words and a "content" that
 // is one text. Tool calls that are messages of their own join the answer before them. Throws a chat::Fault

@@ -40,7 +40,7 @@ class ChatWriter {
             index + 1);
       }
       is_pending_[index] =
-          is_answer && (marks_[index] == Mark::kTrained || (is_in_range && marks_[index] != Mark::kBarred));
+          is_answer && (marks_[index] == Mark::kTrained || (is_in_range && marks_[index] != Mark::kMasked));
     }
   }
 
@@ -155,9 +155,9 @@ class ChatWriter {
 
     Spans later;
     for (size_t index = 0; index < chat.messages.size(); ++index) {
-      if (marks_[index] == Mark::kBarred && chat::is_answer(chat.messages[index])) {
+      if (marks_[index] == Mark::kMasked && chat::is_answer(chat.messages[index])) {
         text.barred.push_back(finder.extent_of(index));
-      } else if (marks_[index] == Mark::kBarred && !rules_.assistant_only_loss) {
+      } else if (marks_[index] == Mark::kMasked && !rules_.assistant_only_loss) {
         text.barred.push_back(format_.turn(chat, rendering, index));
       }
       if (!is_pending_[index]) continue;

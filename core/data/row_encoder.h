@@ -9,7 +9,7 @@
 #include "core/data/chat_source.h"
 #include "core/data/eos.h"
 #include "core/data/read/plain_text.h"
-#include "core/data/shape.h"
+#include "core/data/row_layout.h"
 
 namespace ringtune {
 

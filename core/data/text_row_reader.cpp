@@ -37,16 +37,16 @@ void TextRowReader::open_file() {
   }
 }
 
-const Shape& TextRowReader::decide_shape(PlacedRow& first) {
-  Shape& shape = shape_.emplace(record_, *records_, options_, request_, first.place);
-  first.class_names = shape.class_names();
-  if (shape.may_become_chat()) {
+const RowLayout& TextRowReader::decide_layout(PlacedRow& first) {
+  RowLayout& layout = layout_.emplace(record_, *records_, options_, request_, first.place);
+  first.class_names = layout.class_names();
+  if (layout.may_become_chat()) {
     const auto ahead = open_records(current_file(), wanted_columns(options_, request_.role));
     for (Record record; ahead->next(record);) {
-      if (record.fault.empty() && shape.become_chat_for(record)) break;
+      if (record.fault.empty() && layout.become_chat_for(record)) break;
     }
   }
-  return shape;
+  return layout;
 }
 
 std::optional<PlacedRow> TextRowReader::next_record() {
@@ -56,9 +56,9 @@ std::optional<PlacedRow> TextRowReader::next_record() {
     row.fault = row.place + ": " + record_.fault;
     return row;
   }
-  row.may_be_header = !shape_ && !records_->has_names();
-  const Shape& shape = shape_ ? *shape_ : decide_shape(row);
-  row.fault = fault_in([&] { row.text = shape.text_row(record_, row.place); });
+  row.may_be_header = !layout_ && !records_->has_names();
+  const RowLayout& layout = layout_ ? *layout_ : decide_layout(row);
+  row.fault = fault_in([&] { row.text = layout.text_row(record_, row.place); });
   return row;
 }
 
@@ -85,8 +85,8 @@ std::vector<std::string> TextRowReader::descriptions() const {
 }
 
 void TextRowReader::finish_file() {
-  if (shape_) {
-    const std::string description = records_->format() + ", " + shape_->description();
+  if (layout_) {
+    const std::string description = records_->format() + ", " + layout_->description();
     if (std::ranges::count(descriptions_, description) == 0) descriptions_.push_back(description);
   }
   std::vector<LineWarning> warnings;
@@ -96,7 +96,7 @@ void TextRowReader::finish_file() {
   finished_bytes_ += bytes_of_open_file();
   records_.reset();
   passages_.reset();
-  shape_.reset();
+  layout_.reset();
   ++file_;
 }
 

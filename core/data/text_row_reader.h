@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/data/read/plain_text.h"
-#include "core/data/shape.h"
+#include "core/data/row_layout.h"
 #include "core/data/store/token_file.h"
 
 namespace ringtune {
@@ -30,7 +30,7 @@ class TextRowReader {
  public:
   TextRowReader(std::span<const Path> files, const DataOptions& options, DataRequest request,
                 const Tokenizer& tokenizer)
-      : files_(files), options_(options), request_(request), tokenizer_(tokenizer) {}
+      : files_(files), options_(options), request_(std::move(request)), tokenizer_(tokenizer) {}
 
   // After a fault that leaves the rest of a file unreadable, it goes on with the next file.
   std::optional<PlacedRow> next();
@@ -43,7 +43,7 @@ class TextRowReader {
  private:
   EncodedFile current_file() const { return {files_[file_], options_.encoding}; }
   void open_file();
-  const Shape& decide_shape(PlacedRow& first);
+  const RowLayout& decide_layout(PlacedRow& first);
   std::optional<PlacedRow> next_record();
   std::optional<PlacedRow> next_passage();
   int64_t bytes_of_open_file() const;
@@ -56,7 +56,7 @@ class TextRowReader {
   int64_t file_ = 0;
   std::unique_ptr<RecordReader> records_;
   std::unique_ptr<PassageReader> passages_;  // instead of records_
-  std::optional<Shape> shape_;
+  std::optional<RowLayout> layout_;
   Record record_;
   int64_t finished_bytes_ = 0;
   int64_t plain_text_lines_ = 0;

@@ -4,7 +4,7 @@
 
 #include "core/generate/planned_tokens.h"
 #include "core/generate/search.h"
-#include "core/layers/key_cache.h"
+#include "core/layers/kv_cache.h"
 #include "core/support/activity.h"
 
 namespace ringtune {
@@ -43,7 +43,7 @@ class AccessBuilder {
     offsets_.push_back(static_cast<int32_t>(lists_.size()));
   }
 
-  CacheAccess finish(KeyCache& cache, Device& device) const {
+  CacheAccess finish(KvCache& cache, Device& device) const {
     CacheAccess access{&cache};
     if (!new_slots_.empty()) access.new_slots = device.upload<int32_t>(new_slots_).to(at::kLong);
     if (lists_.empty()) return access;
@@ -88,8 +88,8 @@ class Round {
       most_slots_ += std::ssize(own) + settings.num_beams * room;
     }
     prompt_slots_ = used_slots_;
-    cache_ = KeyCache(prompt_slots_ + first_room);
-    source_cache_ = KeyCache(source_slots);
+    cache_ = KvCache(prompt_slots_ + first_room);
+    source_cache_ = KvCache(source_slots);
   }
 
   void read_prompts() {
@@ -179,8 +179,8 @@ class Round {
   int32_t used_slots_ = 0;
   int64_t prompt_slots_ = 0;
   int64_t most_slots_ = 0;  // if every answer ran to its limit
-  KeyCache cache_{0};
-  KeyCache source_cache_{0};
+  KvCache cache_{0};
+  KvCache source_cache_{0};
   Tensor host_;
 };
 

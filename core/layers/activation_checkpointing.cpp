@@ -8,7 +8,7 @@ namespace {
 struct Kept {
   explicit Kept(const Tensors& inputs) {
     for (const Tensor& input : inputs) {
-      values.push_back(untracked(input));
+      values.push_back(detached(input));
       tracked.push_back(input.defined() && input.requires_grad());
     }
   }

@@ -4,7 +4,7 @@ namespace ringtune {
 
 Tensor swiglu(const Pass& pass, const Tensor& gate_up) {
   const Compute& compute = pass.compute;
-  const Tensor values = untracked(gate_up);
+  const Tensor values = detached(gate_up);
   const int64_t rows = values.size(0);
   const int64_t width = values.size(1) / 2;
   const Tensor output = compute.empty({rows, width});
@@ -24,7 +24,7 @@ Tensor swiglu(const Pass& pass, const Tensor& gate_up) {
 
 Tensor gelu(const Pass& pass, const Tensor& input, GeluForm form, const DropoutSite& dropout) {
   const Compute& compute = pass.compute;
-  const Tensor values = untracked(input);
+  const Tensor values = detached(input);
   const DropoutMask mask = dropout.mask(pass);
   const Tensor output = compute.empty(values.sizes());
   compute.device.run(GeluForward{compute.dtype, form, values.const_data_ptr(), mask, output.data_ptr(),

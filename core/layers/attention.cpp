@@ -1,6 +1,6 @@
 #include "core/layers/attention.h"
 
-#include "core/layers/key_cache.h"
+#include "core/layers/kv_cache.h"
 
 namespace ringtune {
 
@@ -15,9 +15,9 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
 
   Device& device = pass.compute.device;
   const AttentionCall call{.kernel = pass.compute.attention,
-                           .query = untracked(heads.query),
-                           .key = untracked(heads.key),
-                           .value = untracked(heads.value),
+                           .query = detached(heads.query),
+                           .key = detached(heads.key),
+                           .value = detached(heads.value),
                            .queries = &pass.tokens.offsets,
                            .keys = &keys.offsets,
                            .scale = spec_.scale,
@@ -40,7 +40,7 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
 }
 
 Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access) const {
-  const KeyCache::Entry& entry = access.cache->of(module_);
+  const KvCache::Entry& entry = access.cache->of(module_);
   const Tensor output = compute.empty(query.sizes());
   compute.device.run(CachedAttention{.dtype = compute.dtype,
                                      .query = query.const_data_ptr(),

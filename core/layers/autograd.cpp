@@ -49,7 +49,7 @@ Tensors with_backward(const Tensors& inputs, Tensors outputs, bool has_parameter
       make_node<HandWrittenBackward>(torch::autograd::collect_next_edges(inputs), std::move(backward));
   for (Tensor& output : outputs) {
     // A new handle: were the closure to hold the tracked one, it would own its own node.
-    output = untracked(output);
+    output = detached(output);
     torch::autograd::create_gradient_edge(output, node);
   }
   return outputs;

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-// Layers compute on untracked tensors, and then tell autograd how to go back through what they did. They add
+// Layers compute on detached tensors, and then tell autograd how to go back through what they did. They add
 // their parameters' gradients to the flat buffer themselves, so autograd sees activations only.
 namespace ringtune {
 
@@ -16,7 +16,7 @@ using Tensors = std::vector<Tensor>;
 using Backward = std::function<Tensors(const Tensors&)>;
 
 // Like detach(): a tensor with the same memory, outside autograd.
-inline Tensor untracked(const Tensor& tensor) { return tensor.defined() ? tensor.tensor_data() : tensor; }
+inline Tensor detached(const Tensor& tensor) { return tensor.defined() ? tensor.tensor_data() : tensor; }
 
 // The tensor's data, or null if it is undefined, for an op's optional operand.
 inline void* address_of(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }

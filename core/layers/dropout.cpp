@@ -23,7 +23,7 @@ Tensor DropoutSite::operator()(const Pass& pass, const Tensor& input, const Tens
   const bool has_residual = residual.defined();
   if (!is_active(pass)) return has_residual ? input.add(residual) : input;
 
-  const Tensor output = has_residual ? untracked(residual).clone() : pass.compute.empty(input.sizes());
+  const Tensor output = has_residual ? detached(residual).clone() : pass.compute.empty(input.sizes());
   apply(pass, input, output, has_residual);
   return with_backward({input, residual}, {output}, /*has_parameters=*/false,
                        [=, this](const Tensors& gradients) {

@@ -3,7 +3,7 @@
 namespace ringtune {
 namespace {
 
-Rope rope_between(const Tensor& input, const Tensor& output, const Rotation& rotation, bool inverse) {
+Rope rope_between(const Tensor& input, const Tensor& output, const RotaryEmbedding& rotation, bool inverse) {
   return {.dtype = dtype_of(input),
           .input = input.const_data_ptr(),
           .output = output.data_ptr(),
@@ -29,7 +29,7 @@ Tensors views_of(const Tensor& qkv, const HeadCounts& counts) {
 }  // namespace
 
 Heads split_heads(const Tensor& fused, const HeadCounts& counts) {
-  const Tensor values = untracked(fused);
+  const Tensor values = detached(fused);
   const Tensors heads = with_backward({fused}, views_of(values, counts), /*has_parameters=*/false,
                                       [=](const Tensors& gradients) {
                                         const Tensors parts = views_of(values, counts);
@@ -40,7 +40,7 @@ Heads split_heads(const Tensor& fused, const HeadCounts& counts) {
   return {heads[0], heads[1], heads[2]};
 }
 
-Rotation::Rotation(const Pass& pass, const RopeSettings& settings) {
+RotaryEmbedding::RotaryEmbedding(const Pass& pass, const RopeSettings& settings) {
   const Tensor angles = pass.tokens.positions.to(at::kFloat)
                             .outer(pass.compute.device.upload<float>(settings.inverse_frequencies));
   cos = angles.cos();
@@ -50,8 +50,8 @@ Rotation::Rotation(const Pass& pass, const RopeSettings& settings) {
   sin.mul_(settings.amplitude);
 }
 
-Tensor rotate(const Pass& pass, const Tensor& heads, const Rotation& rotation) {
-  const Tensor values = untracked(heads);
+Tensor rotate(const Pass& pass, const Tensor& heads, const RotaryEmbedding& rotation) {
+  const Tensor values = detached(heads);
   pass.compute.device.run(rope_between(values, values, rotation, /*inverse=*/false));
   return with_backward({heads}, {values}, /*has_parameters=*/false, [=](const Tensors& gradients) {
     pass.compute.device.run(rope_between(gradients[0], values, rotation, /*inverse=*/true));
@@ -60,8 +60,8 @@ Tensor rotate(const Pass& pass, const Tensor& heads, const Rotation& rotation) {
 }
 
 Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& counts,
-                       const Rotation& rotation) {
-  const Tensor values = untracked(qkv);
+                       const RotaryEmbedding& rotation) {
+  const Tensor values = detached(qkv);
   const Tensor queries_and_keys = all_heads(values, counts).narrow(1, 0, counts.query + counts.key_value);
   pass.compute.device.run(rope_between(queries_and_keys, queries_and_keys, rotation, /*inverse=*/false));
 

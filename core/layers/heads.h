@@ -31,17 +31,17 @@ struct RopeSettings {
 };
 
 // The rotary embedding's angles for one micro-batch, shared by all blocks: float32 [tokens, rotary_size / 2].
-struct Rotation {
-  Rotation(const Pass& pass, const RopeSettings& settings);
+struct RotaryEmbedding {
+  RotaryEmbedding(const Pass& pass, const RopeSettings& settings);
 
   Tensor cos;
   Tensor sin;
 };
 
 // Rotates queries or keys in place.
-Tensor rotate(const Pass& pass, const Tensor& heads, const Rotation& rotation);
+Tensor rotate(const Pass& pass, const Tensor& heads, const RotaryEmbedding& rotation);
 // split_heads and rotate in one, with fewer copies.
 Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& counts,
-                       const Rotation& rotation);
+                       const RotaryEmbedding& rotation);
 
 }  // namespace ringtune

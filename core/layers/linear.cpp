@@ -32,12 +32,12 @@ Cost Linear::cost(bool shares_input) const {
 Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& residual) const {
   Device& device = pass.compute.device;
   const Tensor output =
-      weight->forward(device, untracked(input), residual.defined() ? untracked(residual) : bias);
+      weight->forward(device, detached(input), residual.defined() ? detached(residual) : bias);
   if (residual.defined() && bias.defined()) output.add_(bias);
 
   // Only the parameters' gradients need the input.
   const bool has_parameters = is_trained() || !lora.empty();
-  const Tensor kept = has_parameters ? untracked(input) : Tensor();
+  const Tensor kept = has_parameters ? detached(input) : Tensor();
   const Tensor reduced = lora.empty() ? Tensor() : lora.forward(pass, kept, output);
 
   const bool input_needs_gradient = input.requires_grad();

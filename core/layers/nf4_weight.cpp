@@ -8,7 +8,7 @@ int64_t QuantisedMatrix::bytes(int64_t elements, bool double_quantised) {
          (double_quantised ? blocks + 4 * divide_up(blocks, kNf4GroupSize) : 4 * blocks);
 }
 
-void QuantisedMatrix::expand(Device& device, const Tensor& output) const {
+void QuantisedMatrix::dequantise(Device& device, const Tensor& output) const {
   device.run(Nf4Expand{
       .dtype = dtype_of(output),
       .codes = codes.const_data_ptr<uint8_t>(),
@@ -61,7 +61,7 @@ void Nf4Quantiser::quantise_scales(QuantisedMatrix& matrix) const {
 Tensor Nf4Weight::matrix() const {
   int64_t filled = 0;
   for (const QuantisedMatrix& part : parts_) {
-    part.expand(device_, buffer_.narrow(0, filled, part.count));
+    part.dequantise(device_, buffer_.narrow(0, filled, part.count));
     filled += part.count;
   }
   return buffer_.narrow(0, 0, filled).view({-1, columns_});

@@ -17,7 +17,7 @@ struct QuantisedMatrix {
 
   static int64_t bytes(int64_t elements, bool double_quantised);
   // Dequantises the matrix into the first `count` elements of `output`.
-  void expand(Device& device, const Tensor& output) const;
+  void dequantise(Device& device, const Tensor& output) const;
 };
 
 class Nf4Quantiser {

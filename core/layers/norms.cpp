@@ -6,7 +6,7 @@ namespace ringtune {
 
 NormFork RmsNorm::fork(const Pass& pass, const Tensor& input) const {
   const Compute& compute = pass.compute;
-  const Tensor values = untracked(input).contiguous();
+  const Tensor values = detached(input).contiguous();
   const int64_t width = values.size(-1);
   const int64_t rows = values.numel() / width;
   const Tensor output = compute.empty(values.sizes());
@@ -41,7 +41,7 @@ NormFork RmsNorm::fork(const Pass& pass, const Tensor& input) const {
 NormFork LayerNorm::normalise(const Pass& pass, const Tensor& input, const Tensor& residual,
                               DropoutMask dropout) const {
   const Compute& compute = pass.compute;
-  const Tensor sum = untracked(input);
+  const Tensor sum = detached(input);
   const int64_t rows = sum.size(0);
   const int64_t width = sum.size(1);
   const Tensor output = compute.empty(sum.sizes());

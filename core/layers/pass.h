@@ -6,7 +6,7 @@
 
 namespace ringtune {
 
-class KeyCache;
+class KvCache;
 
 // How this rank computes, for a whole run.
 struct Compute {
@@ -19,7 +19,7 @@ struct Compute {
 
 // While generating: where a stream's keys and values are kept from one step to the next.
 struct CacheAccess {
-  KeyCache* cache = nullptr;
+  KvCache* cache = nullptr;
   Tensor new_slots;  // int64, one for each token of this step
   // From the second step on: the slots that each query attends to, as CachedAttention takes them.
   Tensor lists;

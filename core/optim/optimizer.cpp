@@ -13,17 +13,17 @@ int64_t vectors_length(const Parameters& parameters) {
 }  // namespace
 
 int64_t Optimizer::state_bytes(const Parameters& parameters, const OptimizerOptions& options) {
-  return Moments::bytes(parameters.matrices_length(), options.is_8_bit()) +
-         Moments::bytes(vectors_length(parameters), false);
+  return AdamState::bytes(parameters.matrices_length(), options.is_8_bit()) +
+         AdamState::bytes(vectors_length(parameters), false);
 }
 
 int64_t Optimizer::staging_bytes(const Parameters& parameters, const OptimizerOptions& options) {
-  return Moments::staging_bytes(parameters.matrices_length(), options.is_8_bit()) +
-         Moments::staging_bytes(vectors_length(parameters), false);
+  return AdamState::staging_bytes(parameters.matrices_length(), options.is_8_bit()) +
+         AdamState::staging_bytes(vectors_length(parameters), false);
 }
 
 Optimizer::Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
-                     LearningRate schedule, bool offloaded)
+                     LrScheduler schedule, bool offloaded)
     : device_(compute.device),
       parameters_(parameters),
       options_(options),
@@ -49,7 +49,7 @@ void Optimizer::restore(const OptimizerProgress& progress) {
   loss_scale_.restore(progress);
 }
 
-std::pair<const Moments&, int64_t> Optimizer::moments_of(const Parameter& parameter) const {
+std::pair<const AdamState&, int64_t> Optimizer::moments_of(const Parameter& parameter) const {
   const int64_t offset = parameter.master.storage_offset();
   if (offset < parameters_.matrices_length()) return {matrix_moments_, offset};
   return {vector_moments_, offset - parameters_.matrices_length()};
@@ -75,7 +75,7 @@ Tensor Optimizer::begin_step(int64_t targets) {
   return scalars_.narrow(0, 0, 1);
 }
 
-void Optimizer::update_range(int64_t start, const Moments& moments, const AdamWStep* step) const {
+void Optimizer::update_range(int64_t start, const AdamState& moments, const AdamWStep* step) const {
   moments.stream([&](int64_t first, int64_t count, const Tensors& state) {
     const auto part_of = [&](const Tensor& flat) { return flat.narrow(0, start + first, count); };
     const Tensor& values = parameters_.values();

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/layers/parameters.h"
-#include "core/optim/learning_rate.h"
-#include "core/optim/loss_scale.h"
-#include "core/optim/moments.h"
+#include "core/optim/adam_state.h"
+#include "core/optim/grad_scaler.h"
+#include "core/optim/lr_scheduler.h"
 
 namespace ringtune {
 
@@ -23,7 +23,7 @@ struct Update {
 class Optimizer {
  public:
   Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
-            LearningRate schedule, bool offloaded);
+            LrScheduler schedule, bool offloaded);
 
   static int64_t state_bytes(const Parameters& parameters, const OptimizerOptions& options);
   // What offloaded state takes on the device.
@@ -40,7 +40,7 @@ class Optimizer {
   OptimizerProgress progress() const;
   void restore(const OptimizerProgress& progress);
   // The moments that hold the parameter's state, and the index of its first value in them.
-  std::pair<const Moments&, int64_t> moments_of(const Parameter& parameter) const;
+  std::pair<const AdamState&, int64_t> moments_of(const Parameter& parameter) const;
   // Call this before saved moments are written into the optimiser.
   void prepare_to_load() const { matrix_moments_.zero_under_any_scale(); }
 
@@ -51,20 +51,20 @@ class Optimizer {
     AdamWStep vectors;  // without decay
   };
 
-  void update_range(int64_t start, const Moments& moments, const AdamWStep* step) const;
+  void update_range(int64_t start, const AdamState& moments, const AdamWStep* step) const;
   Update::Outcome outcome_of(double loss, double norm);
 
   Device& device_;
   const Parameters& parameters_;
   OptimizerOptions options_;
-  LearningRate schedule_;
-  LossScale loss_scale_;
+  LrScheduler schedule_;
+  GradScaler loss_scale_;
   int64_t completed_updates_ = 0;
   int64_t targets_ = 0;
 
-  Moments matrix_moments_;
-  Moments vector_moments_;  // always float32
-  Tensor levels_;           // of 8-bit moments
+  AdamState matrix_moments_;
+  AdamState vector_moments_;  // always float32
+  Tensor levels_;             // of 8-bit moments
   Tensor norm_workspace_;
   Tensor host_scalars_;
   Tensor scalars_;

@@ -3,7 +3,7 @@
 namespace ringtune {
 
 enum class Optim { kAdamW, kAdamW8Bit, kPagedAdamW8Bit, kPagedAdamW32Bit };
-enum class Scheduler {
+enum class LrSchedulerType {
   kLinear,
   kCosine,
   kCosineWithRestarts,
@@ -17,7 +17,7 @@ enum class AllReduceDtype { kFloat32, kBfloat16 };
 struct OptimizerOptions {
   Optim optim = Optim::kAdamW;
   double learning_rate = 2e-4;
-  Scheduler lr_scheduler_type = Scheduler::kLinear;
+  LrSchedulerType lr_scheduler_type = LrSchedulerType::kLinear;
   double warmup_steps = 0;  // below 1: a share of all steps
   double weight_decay = 0;
   double adam_beta1 = 0.9;

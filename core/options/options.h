@@ -23,6 +23,7 @@ namespace ringtune {
 // Everything that a user can set, under the options' own names. An empty optional or string means "work it
 // out". Only the code that reads or resolves options includes this header. All other code takes the parts
 // that it needs, so a new option recompiles little.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the parts are plain data, and share no names.
 struct Options : ModelOptions,
                  DataOptions,
                  PeftOptions,

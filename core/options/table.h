@@ -11,7 +11,7 @@ namespace ringtune {
 struct OptionSpec {
   // It has no default, so a row without a policy does not compile.
   struct RequiredPolicy {
-    RequiredPolicy(OptionPolicy policy) : value(policy) {}  // NOLINT(google-explicit-constructor)
+    RequiredPolicy(OptionPolicy policy) : value(policy) {}  // NOLINT(misc-explicit-constructor)
     OptionPolicy value;
   };
 

@@ -26,18 +26,18 @@ double Stragglers::slowness_of(size_t rank) const {
     seconds.push_back(window_[other].seconds);
     paces.push_back(window_[other].seconds / window_[other].multiplies);
   }
-  const ShareTime& own = window_[rank];
+  const ComputeTime& own = window_[rank];
   if (seconds.empty() || own.multiplies == 0) return 1;
   return std::min(own.seconds / median(seconds), own.seconds / own.multiplies / median(paces));
 }
 
-std::vector<Stragglers::Finding> Stragglers::add_step(std::span<const ShareTime> ranks) {
+std::vector<Stragglers::Finding> Stragglers::add_step(std::span<const ComputeTime> ranks) {
   for (size_t rank = 0; rank < window_.size(); ++rank) {
     window_[rank].seconds += ranks[rank].seconds;
     window_[rank].multiplies += ranks[rank].multiplies;
   }
   if (++steps_in_window_ < kLeastSteps ||
-      std::ranges::max(window_, {}, &ShareTime::seconds).seconds < kLeastSeconds)
+      std::ranges::max(window_, {}, &ComputeTime::seconds).seconds < kLeastSeconds)
     return {};
 
   std::vector<Finding> findings;
@@ -47,7 +47,7 @@ std::vector<Stragglers::Finding> Stragglers::add_step(std::span<const ShareTime>
     slow_windows_[rank] = slowness >= kSlow ? slow_windows_[rank] + 1 : 0;
     if (slow_windows_[rank] == kWindows) findings.push_back({static_cast<int>(rank), slowness});
   }
-  std::ranges::fill(window_, ShareTime{});
+  std::ranges::fill(window_, ComputeTime{});
   steps_in_window_ = 0;
   return findings;
 }

@@ -7,7 +7,7 @@
 namespace ringtune {
 
 // One rank's own share of a step, without its wait for the others.
-struct ShareTime {
+struct ComputeTime {
   double seconds = 0;
   double multiplies = 0;
 };
@@ -23,12 +23,12 @@ class Stragglers {
   explicit Stragglers(int ranks) : window_(ranks), slow_windows_(ranks) {}
 
   // A rank is found once in a run.
-  std::vector<Finding> add_step(std::span<const ShareTime> ranks);
+  std::vector<Finding> add_step(std::span<const ComputeTime> ranks);
 
  private:
   double slowness_of(size_t rank) const;
 
-  std::vector<ShareTime> window_;
+  std::vector<ComputeTime> window_;
   int64_t steps_in_window_ = 0;
   std::vector<int> slow_windows_;  // consecutive ones, for each rank
 };

@@ -4,7 +4,7 @@
 
 #include "core/checkpoint/output_folder.h"
 #include "core/memory/plan_text.h"
-#include "core/optim/learning_rate.h"
+#include "core/optim/lr_scheduler.h"
 #include "core/options/data_options.h"
 #include "core/options/device_options.h"
 #include "core/options/output_options.h"

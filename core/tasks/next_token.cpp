@@ -50,7 +50,7 @@ class NextToken final : public Task {
     const Tensor grad_hidden = compute.empty(hidden.sizes()).zero_();
     for (int64_t first = 0; first < batch.targets.count(); first += loss.chunk_rows) {
       const Targets targets = batch.targets.chunk(first, loss.chunk_rows);
-      const Tensor states = untracked(hidden).index_select(0, targets.positions);
+      const Tensor states = detached(hidden).index_select(0, targets.positions);
       const Tensor logits = scores(model, compute, states);
       loss.sum.add_(losses(compute.device, logits, targets, loss.gradient_scale).sum());
       const Tensor grad_states = compute.empty(states.sizes());

@@ -36,17 +36,16 @@ float read_number(const Cell& cell, const std::string& place) {
   const bool may_part_thousands = comma != std::string::npos && comma + 4 == text.size() &&
                                   !text.starts_with("0,") && !text.starts_with("-0,");
   std::ranges::replace(text, ',', '.');
-  const std::optional<double> number = parse_exactly<double>(text);
-  if (!number)
+  const double number = parse_exactly<double>(text).value_or(NAN);
+  if (std::isnan(number))
     refuse(written,
            "Write it as a plain number, such as -1250.5, with no unit and no mark between thousands. Or "
            "leave such rows out with ignored_labels, or name another column with label_column.");
   if (may_part_thousands)
     refuse(written + ", whose comma may part thousands or decimals",
            "Write the numbers with a decimal point and no commas.");
-  if (!(std::abs(*number) <= kLargestValue))
-    refuse(written + ", which is too large", "Scale the numbers down.");
-  return static_cast<float>(*number);
+  if (std::abs(number) > kLargestValue) refuse(written + ", which is too large", "Scale the numbers down.");
+  return static_cast<float>(number);
 }
 
 // A row has a number, and the loss is the squared error of the head's one output.
@@ -64,9 +63,9 @@ class Regression final : public SequenceTask {
       reject("keep_head: the model has no head that gives one number. Leave the option out.");
     if (fits && (!trains_ || keep_head.value_or(true))) {
       source_ = head->source;
-      remark_ = head->owner() + " is kept";
+      remark_ = fmt::format("{} is kept", head->owner());
     } else if (head) {
-      remark_ += " replaces " + head->owner();
+      remark_ += fmt::format(" replaces {}", head->owner());
     }
   }
 

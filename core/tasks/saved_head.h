@@ -21,7 +21,7 @@ struct SavedHead {
   std::string problem_type;        // as a base model's config.json has it; may be empty
 
   // "the adapter's own"
-  std::string owner() const {
+  std::string_view owner() const {
     return source == HeadSource::kAdapter ? "the adapter's own" : "the model's own";
   }
 };

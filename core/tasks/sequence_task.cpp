@@ -38,7 +38,7 @@ void SequenceTask::backpropagate(const Model& model, const Compute& compute, con
   const PackedSequences pooled{.dropout_keys =
                                    batch.streams.back().dropout_keys.index_select(0, last_tokens)};
   const Tensor outputs = model.sequence_head()({compute, pooled}, hidden.index_select(0, last_tokens));
-  const Tensor gradient = untracked(outputs).clone();
+  const Tensor gradient = detached(outputs).clone();
   loss.sum.add_(losses(compute.device, gradient, batch.targets, loss.gradient_scale).sum());
   run_backward(outputs, gradient);
 }

@@ -48,7 +48,7 @@ const TaskType& task_of_head(const TaskType& like, int64_t head_outputs) {
   const TaskType* fitting = first_that([&](const TaskType& type) {
     return type.hub.architecture == like.hub.architecture && type.head_outputs == head_outputs;
   });
-  return fitting != nullptr ? *fitting : like;
+  return *(fitting != nullptr ? fitting : find_task(like.name));
 }
 
 std::string task_names(std::optional<ModelKind> kind) {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/metrics/eval_sums.h"
-#include "core/optim/learning_rate.h"
+#include "core/optim/lr_scheduler.h"
 #include "core/options/checkpoint_options.h"
 #include "core/options/output_options.h"
 #include "core/support/error.h"

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "core/batching/batch_sampler.h"
-#include "core/optim/learning_rate.h"
+#include "core/optim/lr_scheduler.h"
 #include "core/options/checkpoint_options.h"
 
 namespace ringtune {

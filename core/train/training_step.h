@@ -36,7 +36,7 @@ class TrainingStep {
   void check_fit_to_save(int64_t step);
 
   // How long this rank's own share of the last step took.
-  ShareTime share_time() const { return {*share_seconds_, share_multiplies_}; }
+  ComputeTime compute_time() const { return {*share_seconds_, share_multiplies_}; }
   // How many of the latest steps were not finite, one after another.
   int64_t non_finite_steps() const { return non_finite_steps_; }
   OptimizerProgress optimizer_progress() const { return optimizer_.progress(); }

@@ -208,7 +208,7 @@ class Loader {
 void read_frozen_matrix(const Linear& linear, const Weight& matrix, const WeightSource& source,
                         const WeightFormat& format, const Tensor& destination, Device& device) {
   if (is_quantised_by_us(linear, source, format)) {
-    in_4_bits(matrix, source, format, device).expand(device, destination);
+    in_4_bits(matrix, source, format, device).dequantise(device, destination);
   } else {
     source.read_into(matrix, destination, device);
   }

@@ -131,7 +131,7 @@ void WeightSource::read_into(const Weight& weight, const Tensor& destination, De
   if (weight.is_fresh) {
     fill_fresh(weight, destination, device);
   } else if (form_of(weight).is_quantised) {
-    read_quantised(weight, device).expand(device, destination);
+    read_quantised(weight, device).dequantise(device, destination);
   } else {
     open(weight.stored_name, weight).read_into(destination, device);
   }

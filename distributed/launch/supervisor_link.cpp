@@ -63,7 +63,7 @@ int own_socket() {
 
 }  // namespace
 
-void lend_output(int socket) {
+void share_output(int socket) {
   Parcel parcel;
   cmsghdr* header = CMSG_FIRSTHDR(&parcel.message);
   *header = {.cmsg_len = CMSG_LEN(sizeof(kOutputs)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};

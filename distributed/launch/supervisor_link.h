@@ -22,7 +22,7 @@ enum class News : char {
 
 // Sends the supervisor's standard output and error to a rank, which then writes to them directly. Through
 // mpirun, a write that failed would go unnoticed.
-void lend_output(int socket);
+void share_output(int socket);
 
 // A descriptor of the supervisor's socket, for the caller to close. Nothing without a supervisor.
 std::optional<int> supervisor_socket();

@@ -77,7 +77,7 @@ class Supervisor {
     if (getsockopt(link->descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid() ||
         peer.pid <= 0)
       return;
-    lend_output(link->descriptor());
+    share_output(link->descriptor());
     ranks_[peer.pid] = link;
     link->allow_long_lines();
     const auto rank = std::make_shared<int>(-1);

@@ -86,7 +86,7 @@ void train(const Invocation& invocation) {
     all_reduce = std::make_unique<GradientAllReduce>(worker->device(), worker->ranks(), parameters,
                                                      options.optimizer().all_reduce_dtype);
     optimizer = std::make_unique<Optimizer>(worker->compute(), parameters, options.optimizer(),
-                                            LearningRate(options.optimizer(), batches.total_steps()),
+                                            LrScheduler(options.optimizer(), batches.total_steps()),
                                             model.facts().plan.offload_optimizer);
   });
   if (state.step > 0) {
@@ -103,8 +103,8 @@ void train(const Invocation& invocation) {
                     {batches, job->data, *job->task, job->model->block_costs(), world.size()},
                     {worker->compute(), *job->model, *job->task, parameters, model.training_plans()},
                     *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps);
-  const Schedule schedule({options, batches, job->metrics(), state.evaluation},
-                          {options.checkpoint(), batches}, batches.total_steps(), state.step);
+  const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
+                             {options.checkpoint(), batches}, batches.total_steps(), state.step);
   const Saver saver(world, *job, weights, *optimizer, worker->device(), *resumption);
   RunOutput output(world, model.facts(), state, saver, *resumption, fingerprints, monitor.get());
   RankSync ranks(world, model.facts().ranks);

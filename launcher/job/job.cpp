@@ -1,7 +1,7 @@
 #include "launcher/job/job.h"
 
 #include "core/infer/evaluation.h"
-#include "core/optim/learning_rate.h"
+#include "core/optim/lr_scheduler.h"
 #include "core/options/batch_options.h"
 #include "core/options/model_options.h"
 #include "core/options/peft_options.h"
@@ -47,7 +47,7 @@ void check_schedule(const Job& job) {
   const FrozenOptions& options = job.options;
   const BatchSampler batches = job.batches();
   const int64_t steps = batches.total_steps();
-  const LearningRate schedule(options.optimizer(), steps);
+  const LrScheduler schedule(options.optimizer(), steps);
   const int64_t warmup = schedule.warmup_steps();
   // Whoever sets max_steps knows how short the run is.
   if (options.batch().max_steps <= 0 && !job.resumes && steps * 2 <= warmup) {

@@ -78,6 +78,14 @@ void set_aside_training_settings(Options& options, JobKind kind) {
   if (!options.flagged.contains(name)) options.given.erase(name);
 }
 
+Result result_to_merge(Result found, const Options& options, const std::string& folder) {
+  if (found == Result::kModel && options.adapter.empty())
+    reject("{} holds a whole model already, so there is nothing to merge.", folder);
+  if (found == Result::kAdapter && !options.flagged.contains("output_dir"))
+    reject("no place for the merged model was given: {} holds the adapter. Pass --output_dir.", folder);
+  return found == Result::kModel ? Result::kNone : found;
+}
+
 void take_result(Options& options, const std::string& folder, bool is_adapter) {
   options.use_peft = is_adapter;
   options.adapter = is_adapter ? folder : "";
@@ -100,11 +108,7 @@ FrozenOptions with_result_of_job(Communicator& world, const FrozenOptions& asked
     if (kind == JobKind::kMerge) folder = output_dir_of_file(options.config_file);
     result = find_result(options, kind, folder);
     if (kind == JobKind::kMerge) {
-      if (result == Result::kModel && options.adapter.empty())
-        reject("{} holds a whole model already, so there is nothing to merge.", folder);
-      if (result == Result::kAdapter && !options.flagged.contains("output_dir"))
-        reject("no place for the merged model was given: {} holds the adapter. Pass --output_dir.", folder);
-      if (result == Result::kModel) result = Result::kNone;
+      result = result_to_merge(result, options, folder);
     } else if (result == Result::kNone) {
       log::note(fmt::format("Weights: {} as it is. {} holds nothing that was trained from it.",
                             options.adapter.empty() ? options.model_name_or_path : options.adapter, folder));

@@ -5,9 +5,9 @@
 
 namespace ringtune {
 
-Agreement RankSync::agree(ShareTime own, bool is_time_to_save) {
+Agreement RankSync::agree(ComputeTime own, bool is_time_to_save) {
   struct Message {
-    ShareTime time;
+    ComputeTime time;
     int stop_signal;
     bool is_time_to_save;
   };
@@ -15,7 +15,7 @@ Agreement RankSync::agree(ShareTime own, bool is_time_to_save) {
       world_.all_gather(Message{own, activity::stop_signal(), is_time_to_save});
 
   Agreement agreement{.is_time_to_save = messages.front().is_time_to_save};
-  std::vector<ShareTime> times;
+  std::vector<ComputeTime> times;
   for (const Message& message : messages) {
     if (agreement.stop_signal == 0) agreement.stop_signal = message.stop_signal;
     times.push_back(message.time);

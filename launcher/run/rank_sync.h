@@ -20,7 +20,7 @@ class RankSync {
       : world_(world), ranks_(std::move(ranks)), stragglers_(world.size()) {}
 
   // Collective. Only rank 0's `is_time_to_save` counts.
-  Agreement agree(ShareTime own = {}, bool is_time_to_save = false);
+  Agreement agree(ComputeTime own = {}, bool is_time_to_save = false);
 
  private:
   Communicator& world_;

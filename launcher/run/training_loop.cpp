@@ -23,7 +23,7 @@ void TrainingLoop::run() {
 }
 
 void TrainingLoop::follow_schedule() {
-  using enum Schedule::Action;
+  using enum RunSchedule::Action;
   for (;;) {
     switch (schedule_.next()) {
       case kStep:
@@ -69,7 +69,7 @@ void TrainingLoop::take_step() {
   const StepReport report = step_.run(schedule_.step());
   output_.record_step(state(), report);
 
-  const Agreement agreed = ranks_.agree(step_.share_time(), schedule_.saves().is_time());
+  const Agreement agreed = ranks_.agree(step_.compute_time(), schedule_.saves().is_time());
   output_.record_shares(agreed.share_seconds);
   schedule_.end_step(agreed.is_time_to_save);
   schedule_.signalled(agreed.stop_signal);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/train/schedule.h"
+#include "core/train/run_schedule.h"
 #include "core/train/training_step.h"
 #include "launcher/job/loaded_model.h"
 #include "launcher/run/rank_sync.h"
@@ -11,8 +11,8 @@ namespace ringtune {
 // Does what the schedule asks for, until the run is over. Every rank runs it.
 class TrainingLoop {
  public:
-  TrainingLoop(Schedule schedule, TrainingStep& step, LoadedModel& model, RunOutput& output, RankSync& ranks,
-               Device& device)
+  TrainingLoop(RunSchedule schedule, TrainingStep& step, LoadedModel& model, RunOutput& output,
+               RankSync& ranks, Device& device)
       : schedule_(std::move(schedule)),
         step_(step),
         model_(model),
@@ -33,7 +33,7 @@ class TrainingLoop {
   void finish();
   RunState state() const;
 
-  Schedule schedule_;
+  RunSchedule schedule_;
   TrainingStep& step_;
   LoadedModel& model_;
   RunOutput& output_;

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "core/batching/bins.h"
-#include "core/optim/loss_scale.h"
+#include "core/optim/grad_scaler.h"
 #include "core/options/batch_options.h"
 #include "kernels/attention.h"
 
@@ -79,8 +79,8 @@ TEST(Batches, AnEpochHoldsEachRowOnceWhateverTheRanks) {
   }
 }
 
-TEST(LossScale, DoublesAfterALongCleanRunAndStopsAtOne) {
-  LossScale scale(true);
+TEST(GradScaler, DoublesAfterALongCleanRunAndStopsAtOne) {
+  GradScaler scale(true);
   for (int step = 0; step < 1999; ++step) scale.note_success();
   EXPECT_TRUE(scale.back_off());
   for (int step = 0; step < 1999; ++step) scale.note_success();
@@ -89,7 +89,7 @@ TEST(LossScale, DoublesAfterALongCleanRunAndStopsAtOne) {
   EXPECT_EQ(scale.value(), 65536);
   for (int halving = 0; halving < 16; ++halving) EXPECT_TRUE(scale.back_off());
   EXPECT_FALSE(scale.back_off());
-  EXPECT_FALSE(LossScale(false).back_off());
+  EXPECT_FALSE(GradScaler(false).back_off());
 }
 
 }  // namespace

@@ -82,13 +82,13 @@ train_file:
 }
 
 TEST(Options, EachChoiceNamesItsEnumerator) {
-  for (const auto& [word, scheduler] : {std::pair{"linear", Scheduler::kLinear},
-                                        {"cosine", Scheduler::kCosine},
-                                        {"cosine_with_restarts", Scheduler::kCosineWithRestarts},
-                                        {"polynomial", Scheduler::kPolynomial},
-                                        {"constant", Scheduler::kConstant},
-                                        {"constant_with_warmup", Scheduler::kConstantWithWarmup},
-                                        {"inverse_sqrt", Scheduler::kInverseSqrt}}) {
+  for (const auto& [word, scheduler] : {std::pair{"linear", LrSchedulerType::kLinear},
+                                        {"cosine", LrSchedulerType::kCosine},
+                                        {"cosine_with_restarts", LrSchedulerType::kCosineWithRestarts},
+                                        {"polynomial", LrSchedulerType::kPolynomial},
+                                        {"constant", LrSchedulerType::kConstant},
+                                        {"constant_with_warmup", LrSchedulerType::kConstantWithWarmup},
+                                        {"inverse_sqrt", LrSchedulerType::kInverseSqrt}}) {
     EXPECT_EQ(parse("", std::string("lr_scheduler_type: ") + word).lr_scheduler_type, scheduler);
   }
   EXPECT_EQ(parse("--device cuda").device, DeviceChoice::kCuda);
@@ -264,7 +264,7 @@ TEST(Options, NamesOnlyTheDefaultsInForce) {
   EXPECT_THAT(defaults_that_differ_from_trl(settled), Not(Contains(HasSubstr("dtype"))));
 }
 
-void change(std::string& text) { text += "x"; }
+void change(std::string& text) { text += 'x'; }
 void change(Words& words) { words.emplace_back("x"); }
 void change(bool& truth) { truth = !truth; }
 void change(Truncation& truncation) { truncation = Truncation::kDrop; }

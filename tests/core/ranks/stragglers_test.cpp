@@ -5,7 +5,7 @@
 namespace ringtune {
 namespace {
 
-std::vector<int> found_in(Stragglers& stragglers, int steps, const std::vector<ShareTime>& step) {
+std::vector<int> found_in(Stragglers& stragglers, int steps, const std::vector<ComputeTime>& step) {
   std::vector<int> ranks;
   for (int index = 0; index < steps; ++index) {
     for (const Stragglers::Finding& finding : stragglers.add_step(step)) ranks.push_back(finding.rank);
@@ -15,7 +15,7 @@ std::vector<int> found_in(Stragglers& stragglers, int steps, const std::vector<S
 
 TEST(Stragglers, FindsARankOnceWhenItStaysSlow) {
   Stragglers stragglers(3);
-  const std::vector<ShareTime> slow{{1, 10}, {2, 10}, {1, 10}};
+  const std::vector<ComputeTime> slow{{1, 10}, {2, 10}, {1, 10}};
   EXPECT_THAT(found_in(stragglers, 10, slow), testing::IsEmpty());
   EXPECT_THAT(found_in(stragglers, 5, {{1, 10}, {1, 10}, {1, 10}}), testing::IsEmpty());
   EXPECT_THAT(found_in(stragglers, 10, slow), testing::IsEmpty());

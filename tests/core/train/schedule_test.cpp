@@ -1,5 +1,3 @@
-#include "core/train/schedule.h"
-
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
@@ -10,6 +8,7 @@
 
 #include "core/options/parse.h"
 #include "core/support/words.h"
+#include "core/train/run_schedule.h"
 
 namespace ringtune {
 namespace {
@@ -25,7 +24,7 @@ struct Events {
   EvaluationProgress resumed_progress;
 };
 
-std::string evaluate(Schedule& schedule, const Events& events) {
+const char* evaluate(RunSchedule& schedule, const Events& events) {
   const int64_t step = schedule.step();
   if (step == events.signal_in_evaluation) {
     schedule.signalled(SIGTERM);
@@ -36,8 +35,8 @@ std::string evaluate(Schedule& schedule, const Events& events) {
   return "eval";
 }
 
-std::string act(Schedule& schedule, const Events& events) {
-  using enum Schedule::Action;
+std::string act(RunSchedule& schedule, const Events& events) {
+  using enum RunSchedule::Action;
   switch (schedule.next()) {
     case kStep:
       schedule.begin_step();
@@ -68,7 +67,7 @@ std::string actions(const std::string& flags, const Events& events = {}) {
   constexpr std::array kMetrics{Metric{"loss", /*greater_is_better=*/false}};
   const FrozenOptions options(parse_options(split_words("--max_steps 4 --global_batch_size 2 " + flags)));
   const BatchSampler batches(options.batch(), 6);
-  Schedule schedule(
+  RunSchedule schedule(
       {options, batches, std::span(kMetrics).first(events.has_eval_rows ? 1 : 0), events.resumed_progress},
       {options.checkpoint(), batches}, batches.total_steps(), events.resumed_step);
   Words done{act(schedule, events)};
@@ -77,7 +76,7 @@ std::string actions(const std::string& flags, const Events& events = {}) {
   return fmt::format("{}", fmt::join(done, " "));
 }
 
-TEST(Schedule, SavesAndEvaluatesAtIntervalsAndAtTheEnd) {
+TEST(RunSchedule, SavesAndEvaluatesAtIntervalsAndAtTheEnd) {
   EXPECT_EQ(actions("", {.has_eval_rows = false}), "1 2 3 4 final checkpoint finish");
   EXPECT_EQ(actions("--save_steps 2"), "1 2 checkpoint 3 eval 4 final eval checkpoint finish");
   EXPECT_EQ(actions("--save_strategy epoch --eval_steps 0.5"),
@@ -85,7 +84,7 @@ TEST(Schedule, SavesAndEvaluatesAtIntervalsAndAtTheEnd) {
   EXPECT_EQ(actions("--save_strategy no --eval_strategy no"), "1 2 3 4 final eval finish");
 }
 
-TEST(Schedule, SavesTheBestWeightsAtOnceAndNeverTheLast) {
+TEST(RunSchedule, SavesTheBestWeightsAtOnceAndNeverTheLast) {
   const Events events{.losses = {{1, 3}, {2, NAN}, {3, 2}, {4, 2}}};
   EXPECT_EQ(actions("--eval_steps 1 --load_best_model_at_end", events),
             "1 eval best 2 eval 3 eval best 4 eval checkpoint finish");
@@ -95,7 +94,7 @@ TEST(Schedule, SavesTheBestWeightsAtOnceAndNeverTheLast) {
             "1 eval checkpoint 2 eval 3 eval checkpoint 4 final eval checkpoint finish");
 }
 
-TEST(Schedule, StopsEarlyAndStillSaves) {
+TEST(RunSchedule, StopsEarlyAndStillSaves) {
   const std::string impatient = "--eval_steps 1 --early_stopping_patience 2";
   const Events worse{.losses = {{1, 2}, {2, 3}, {3, 2.5}}};
   EXPECT_EQ(actions(impatient, worse), "1 eval 2 eval 3 eval final checkpoint finish");
@@ -105,21 +104,21 @@ TEST(Schedule, StopsEarlyAndStillSaves) {
             "1 eval best 2 eval best 3 eval best checkpoint finish");
 }
 
-TEST(Schedule, ASignalLeavesTheEvaluationForLater) {
+TEST(RunSchedule, ASignalLeavesTheEvaluationForLater) {
   EXPECT_EQ(actions("--save_strategy no", {.signal_in_step = 3}), "1 2 3 checkpoint stop");
   EXPECT_EQ(actions("", {.signal_in_evaluation = 3}), "1 2 3 called_off checkpoint stop");
   EXPECT_EQ(actions("", {.signal_in_step = 4}), "1 2 3 eval 4 final checkpoint stop");
   EXPECT_EQ(actions("", {.signal_in_evaluation = 4}), "1 2 3 eval 4 final called_off checkpoint stop");
 }
 
-TEST(Schedule, ASignalDoesNotStopARunThatOnlyHasToSave) {
+TEST(RunSchedule, ASignalDoesNotStopARunThatOnlyHasToSave) {
   EXPECT_EQ(actions("", {.signal_after_evaluation = 4}), "1 2 3 eval 4 final eval checkpoint finish");
   EXPECT_EQ(actions("--load_best_model_at_end", {.signal_after_evaluation = 4}),
             "1 2 3 eval best 4 eval best checkpoint finish");
   EXPECT_EQ(actions("", {.has_eval_rows = false, .signal_in_step = 4}), "1 2 3 4 final checkpoint finish");
 }
 
-TEST(Schedule, AResumedRunDoesWhatIsOwedAndNothingTwice) {
+TEST(RunSchedule, AResumedRunDoesWhatIsOwedAndNothingTwice) {
   const auto after = [](int64_t step, int64_t evaluated) {
     return Events{.resumed_step = step, .resumed_progress = {.last_step = evaluated}};
   };
@@ -130,7 +129,7 @@ TEST(Schedule, AResumedRunDoesWhatIsOwedAndNothingTwice) {
   EXPECT_EQ(actions("", after(4, 4)), "final finish");
 }
 
-TEST(Schedule, SavesByTheClock) {
+TEST(RunSchedule, SavesByTheClock) {
   EXPECT_EQ(actions("--save_strategy no --save_minutes 1e-12"),
             "1 checkpoint 2 checkpoint 3 eval checkpoint 4 final eval checkpoint finish");
   EXPECT_EQ(actions("--save_strategy no --save_minutes 60"), "1 2 3 eval 4 final eval finish");

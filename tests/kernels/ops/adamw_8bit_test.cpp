@@ -26,30 +26,30 @@ using Levels = std::span<const float>;
 Levels signed_levels() { return Levels(adamw_levels()).first(256); }
 Levels unsigned_levels() { return Levels(adamw_levels()).last(256); }
 
-struct Moments {
+struct AdamState {
   Bytes codes;
   Values scales;
 
   double at(int64_t i, Levels levels) const {
     return levels[std::to_integer<int>(codes[i])] * scales[i / 256];
   }
-  bool operator==(const Moments&) const = default;
+  bool operator==(const AdamState&) const = default;
 };
 
 struct State {
   Values parameters;
   Values gradients;
-  Moments first;
-  Moments second;
+  AdamState first;
+  AdamState second;
   Values copy;
 
   bool operator==(const State&) const = default;
 };
 
-Moments zero_bytes(int64_t count) { return {Bytes(count), Values(divide_up(count, 256))}; }
+AdamState zero_bytes(int64_t count) { return {Bytes(count), Values(divide_up(count, 256))}; }
 
-Moments random_moments(int64_t count, double deviation) {
-  Moments moments{{}, random_values(kFloat32, divide_up(count, 256), deviation)};
+AdamState random_moments(int64_t count, double deviation) {
+  AdamState moments{{}, random_values(kFloat32, divide_up(count, 256), deviation)};
   for (double& scale : moments.scales) scale = std::abs(scale);
   for (const double value : random_values(kFloat32, count, 1e4)) {
     moments.codes.push_back(static_cast<std::byte>(std::lround(value)));
@@ -58,7 +58,7 @@ Moments random_moments(int64_t count, double deviation) {
 }
 
 // Each scale must be its block's largest magnitude, and each code the nearest to a number in its range.
-void expect_quantized(const char* name, const Moments& actual, const Ranges& expected, Levels levels) {
+void expect_quantized(const char* name, const AdamState& actual, const Ranges& expected, Levels levels) {
   Ranges scales(actual.scales.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto [low, high] = expected[i];

@@ -7,9 +7,9 @@ namespace ringtune {
 // Float16 gradients underflow unless the loss is scaled up, and overflow when it is scaled too far. The
 // numbers are those of PyTorch's GradScaler. Ranks agree without talking, since each judges the summed
 // gradient.
-class LossScale {
+class GradScaler {
  public:
-  explicit LossScale(bool enabled) : enabled_(enabled), value_(enabled ? 65536 : 1) {}
+  explicit GradScaler(bool enabled) : enabled_(enabled), value_(enabled ? 65536 : 1) {}
 
   float value() const { return value_; }
 

@@ -1,4 +1,4 @@
-#include "core/data/shape.h"
+#include "core/data/row_layout.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -76,8 +76,8 @@ std::string_view name_of(const ColumnChoice& choice) {
 
 }  // namespace
 
-Shape::Shape(const Record& first, const RecordReader& reader, const DataOptions& options,
-             const DataRequest& request, const std::string& place)
+RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
+                     const DataRequest& request, const std::string& place)
     : columns_(first.columns()),
       choice_(choose_columns(columns_, options, request, place)),
       labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
@@ -104,12 +104,12 @@ Shape::Shape(const Record& first, const RecordReader& reader, const DataOptions&
   if (is_chat_ && form == PromptStyle::Form::kChat) system_prompt_ = request.prompts.system_prompt;
 }
 
-bool Shape::become_chat_for(const Record& record) {
+bool RowLayout::become_chat_for(const Record& record) {
   is_chat_ = ChatColumns(record, choice_).first_filled() != nullptr;
   return is_chat_;
 }
 
-ChatRow Shape::chat_row(const Record& record, const std::string& place) const {
+ChatRow RowLayout::chat_row(const Record& record, const std::string& place) const {
   const ChatColumns sides(record, choice_);
   ChatCells cells{.system = sides.system,
                   .history = sides.history,
@@ -132,7 +132,7 @@ ChatRow Shape::chat_row(const Record& record, const std::string& place) const {
   return read_chat_row(cells, place);
 }
 
-void Shape::read_prompt(const Record& record, const std::string& place, TextRow& row) const {
+void RowLayout::read_prompt(const Record& record, const std::string& place, TextRow& row) const {
   if (is_chat_) {
     row.chat = chat_row(record, place);
     row.prompt_form = PromptStyle::Form::kChat;
@@ -149,7 +149,7 @@ void Shape::read_prompt(const Record& record, const std::string& place, TextRow&
   row.prompt_form = takes_alpaca_prompt_ ? PromptStyle::Form::kAlpaca : PromptStyle::Form::kPlain;
 }
 
-void Shape::keep(const std::vector<std::string>& wanted, const std::string& place) {
+void RowLayout::keep(const std::vector<std::string>& wanted, const std::string& place) {
   for (const std::string& name : wanted) {
     const std::optional<size_t> index = find_column(columns_, name);
     if (!index) {
@@ -167,7 +167,7 @@ void Shape::keep(const std::vector<std::string>& wanted, const std::string& plac
   }
 }
 
-std::string Shape::kept_json(const Record& record, const std::string& place) const {
+std::string RowLayout::kept_json(const Record& record, const std::string& place) const {
   std::string json;
   for (const auto& [column, key] : kept_) {
     const Cell* cell = only_cell(record, column, place);
@@ -177,7 +177,7 @@ std::string Shape::kept_json(const Record& record, const std::string& place) con
   return json.empty() ? json : json + '}';
 }
 
-std::string Shape::description() const {
+std::string RowLayout::description() const {
   std::vector<std::string> used{choice_.input, choice_.second_input, choice_.output};
   std::erase(used, "");
   if (is_chat_) used.insert(used.end(), chat_columns_.begin(), chat_columns_.end());
@@ -194,7 +194,7 @@ std::string Shape::description() const {
                      unused.empty() ? "" : "; not used: " + column_list(unused));
 }
 
-TextRow Shape::text_row(const Record& record, const std::string& place) const {
+TextRow RowLayout::text_row(const Record& record, const std::string& place) const {
   const auto text = [&](const std::string& column) { return text_of(record, column, place); };
   TextRow row;
   if (predicts_) row.kept = kept_json(record, place);

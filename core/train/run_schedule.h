@@ -7,7 +7,7 @@ namespace ringtune {
 
 // Decides what a run does next, from what it has done. It does none of that work, and every rank's copy gives
 // the same answers.
-class Schedule {
+class RunSchedule {
  public:
   enum class Action {
     kStep,
@@ -20,7 +20,7 @@ class Schedule {
   };
 
   // `step` is the last one that was taken, and is in a checkpoint.
-  Schedule(EvaluationPolicy evaluations, SavePolicy saves, int64_t total_steps, int64_t step)
+  RunSchedule(EvaluationPolicy evaluations, SavePolicy saves, int64_t total_steps, int64_t step)
       : evaluations_(std::move(evaluations)),
         saves_(saves),
         total_steps_(total_steps),

@@ -7,7 +7,7 @@
 namespace ringtune {
 
 // AdamW's state for one range of the parameters: in float32 or in 8 bits, on the device or in host memory.
-class Moments {
+class AdamState {
  public:
   struct Array {
     const char* name;
@@ -16,7 +16,7 @@ class Moments {
     Tensor entries;
   };
 
-  Moments(Device& device, int64_t count, bool in_8_bits, bool offloaded);
+  AdamState(Device& device, int64_t count, bool in_8_bits, bool offloaded);
 
   static int64_t bytes(int64_t count, bool in_8_bits);
   // What offloaded state takes on the device.

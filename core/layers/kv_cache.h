@@ -8,7 +8,7 @@
 namespace ringtune {
 
 // The KV cache: the keys and values of one stream's tokens, for each attention layer that looks at them.
-class KeyCache {
+class KvCache {
  public:
   // Each is [slots, key heads, head_size].
   struct Entry {
@@ -16,7 +16,7 @@ class KeyCache {
     Tensor values;
   };
 
-  explicit KeyCache(int64_t slots) : slots_(slots) {}
+  explicit KvCache(int64_t slots) : slots_(slots) {}
 
   int64_t slots() const { return slots_; }
   // Each layer is reallocated at its next store, so only one is ever held twice.

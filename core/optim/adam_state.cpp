@@ -1,4 +1,4 @@
-#include "core/optim/moments.h"
+#include "core/optim/adam_state.h"
 
 #include "core/support/files.h"
 
@@ -11,7 +11,7 @@ int64_t chunk_values() {
   return values;
 }
 
-std::vector<Moments::Array> layout(bool in_8_bits) {
+std::vector<AdamState::Array> layout(bool in_8_bits) {
   if (!in_8_bits) return {{"exp_avg", at::kFloat, 1}, {"exp_avg_sq", at::kFloat, 1}};
   return {{"exp_avg_codes", at::kByte, 1},
           {"exp_avg_sq_codes", at::kByte, 1},
@@ -34,7 +34,7 @@ void await(const Transfers& transfers) {
 
 }  // namespace
 
-Moments::Moments(Device& device, int64_t count, bool in_8_bits, bool offloaded)
+AdamState::AdamState(Device& device, int64_t count, bool in_8_bits, bool offloaded)
     : device_(device), count_(count), arrays_(layout(in_8_bits)) {
   for (Array& array : arrays_) {
     const int64_t entries = divide_up(count, array.values_per_entry);
@@ -47,15 +47,15 @@ Moments::Moments(Device& device, int64_t count, bool in_8_bits, bool offloaded)
   }
 }
 
-int64_t Moments::bytes(int64_t count, bool in_8_bits) {
+int64_t AdamState::bytes(int64_t count, bool in_8_bits) {
   return in_8_bits ? 2 * count + 8 * divide_up(count, kAdamWBlock) : 8 * count;
 }
 
-int64_t Moments::staging_bytes(int64_t count, bool in_8_bits) {
+int64_t AdamState::staging_bytes(int64_t count, bool in_8_bits) {
   return 2 * bytes(std::min(count, chunk_values()), in_8_bits);
 }
 
-Tensors Moments::chunk_of(int64_t first, bool staged) const {
+Tensors AdamState::chunk_of(int64_t first, bool staged) const {
   Tensors parts;
   for (size_t i = 0; i < arrays_.size(); ++i) {
     const int64_t step = arrays_[i].values_per_entry;
@@ -65,7 +65,8 @@ Tensors Moments::chunk_of(int64_t first, bool staged) const {
   return parts;
 }
 
-void Moments::stream(const std::function<void(int64_t first, int64_t count, const Tensors&)>& update) const {
+void AdamState::stream(
+    const std::function<void(int64_t first, int64_t count, const Tensors&)>& update) const {
   if (count_ == 0) return;
   if (!is_offloaded()) {
     Tensors whole;

@@ -29,10 +29,10 @@ struct TextRow {
 };
 
 // How the records of a file become text rows. Its first record decides. `place` is a record's "file:line".
-class Shape {
+class RowLayout {
  public:
-  Shape(const Record& first, const RecordReader& reader, const DataOptions& options,
-        const DataRequest& request, const std::string& place);
+  RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
+            const DataRequest& request, const std::string& place);
 
   // Plain prompts become chats if any row of the file fills in a column that only a chat has.
   bool may_become_chat() const { return can_be_chat_ && !is_chat_ && !chat_columns_.empty(); }

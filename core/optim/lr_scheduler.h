@@ -5,9 +5,9 @@
 namespace ringtune {
 
 // The learning rate schedules of transformers' Trainer.
-class LearningRate {
+class LrScheduler {
  public:
-  LearningRate(const OptimizerOptions& options, int64_t total_steps);
+  LrScheduler(const OptimizerOptions& options, int64_t total_steps);
 
   int64_t warmup_steps() const { return warmup_steps_; }
   // With warm-up, the first update's rate is 0.
@@ -15,7 +15,7 @@ class LearningRate {
 
  private:
   double peak_;
-  Scheduler shape_;
+  LrSchedulerType shape_;
   int64_t warmup_steps_;
   int64_t total_steps_;
 };

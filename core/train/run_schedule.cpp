@@ -1,8 +1,8 @@
-#include "core/train/schedule.h"
+#include "core/train/run_schedule.h"
 
 namespace ringtune {
 
-Schedule::Action Schedule::next() const {
+RunSchedule::Action RunSchedule::next() const {
   if (owes_best_) return Action::kSaveBest;
   // This comes before the last evaluation, which might yet fail.
   if (is_over() && owes_final_) return Action::kSaveFinal;
@@ -12,11 +12,11 @@ Schedule::Action Schedule::next() const {
   return is_over() ? Action::kFinish : Action::kStep;
 }
 
-bool Schedule::wants_checkpoint() const {
+bool RunSchedule::wants_checkpoint() const {
   return is_interrupted() || owes_checkpoint_ || saves_.is_due(step_, best_step_ == step_, is_over());
 }
 
-Verdict Schedule::evaluated(std::optional<double> value) {
+Verdict RunSchedule::evaluated(std::optional<double> value) {
   const Verdict verdict = evaluations_.record(step_, value);
   if (verdict.is_best) best_step_ = step_;
   // The best weights are saved at once. That takes no memory, and they outlive a run that fails later.
@@ -24,7 +24,7 @@ Verdict Schedule::evaluated(std::optional<double> value) {
   return verdict;
 }
 
-void Schedule::saved_checkpoint() {
+void RunSchedule::saved_checkpoint() {
   saved_step_ = step_;
   saves_.restart_clock();
 }
