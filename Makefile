@@ -42,13 +42,16 @@ cuda12:
 demo: all
 	@examples/demo.sh
 
+# Huge pages for the heap take a quarter off each of the tests' many short runs.
+test-programs check test test-cluster lint-cpp: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1
+
 test-programs:
 	@$(SETUP) --test
 	@$(CONFIGURE) -DRINGTUNE_TESTS=ON
 	@$(BUILD) --target all test_programs
 
 # Many tests wait for a rank or a deadline, so there are more workers than cores.
-PYTEST := $(PYTHON) -m pytest -q --numprocesses $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
+PYTEST := $(PYTHON) -m pytest -q --numprocesses $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 CTEST := $(TOOLS) ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
 test: test-programs

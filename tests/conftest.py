@@ -22,10 +22,19 @@ FAST = (
     "tests/launcher/test_commands.py",
     "tests/models/test_llama.py",
 )
+# These take longest or mostly wait. They start first, so that no core is idle at the end.
+LONG = (
+    "tests/distributed/",
+    "tests/simulated_gpu/",
+    "tests/models/",
+    "tests/core/memory/",
+    "tests/launcher/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, LONG), True].index(True))
     for item in items:
         if item.nodeid.startswith(FAST):
             item.add_marker("fast")

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <numeric>
+#include <thread>
 
 #include "core/ranks/lone_rank.h"
 #include "core/support/activity.h"
@@ -34,6 +36,21 @@ struct Waiting {
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
 };
+
+// A barrier that sleeps. MPI's collectives spin, which takes a whole core from the rank that is being waited
+// for, so each starts with this. A sleep lasts a small share of the wait so far, and so hardly lengthens it.
+void await_all_ranks() {
+  using namespace std::chrono_literals;
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  check(MPI_Ibarrier(MPI_COMM_WORLD, &barrier), "MPI_Ibarrier");
+  const auto start = std::chrono::steady_clock::now();
+  for (int is_done = 0;;) {
+    check(MPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
+    if (is_done != 0) return;
+    const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+    if (waited > 200us) std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 50, 1ms));
+  }
+}
 
 Communicator::Position start_mpi() {
   const activity::PhaseScope phase(
@@ -78,6 +95,7 @@ void reduce_in_pieces(std::span<T> values, MPI_Datatype type, MPI_Op operation) 
   while (!values.empty()) {
     const size_t count = std::min(values.size(), kLargestMessage);
     const Waiting waiting;
+    await_all_ranks();
     check(
         MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(count), type, operation, MPI_COMM_WORLD),
         "MPI_Allreduce");
@@ -99,12 +117,14 @@ class MpiWorld final : public World {
 
   void broadcast_bytes(std::span<std::byte> bytes) override {
     const Waiting waiting;
+    await_all_ranks();
     check(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD), "MPI_Bcast");
   }
 
   void all_gather_bytes(std::span<const std::byte> own, std::span<const int> lengths,
                         std::span<std::byte> all) override {
     const Waiting waiting;
+    await_all_ranks();
     std::vector<int> starts(size());
     std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
     check(MPI_Allgatherv(own.data(), lengths[rank()], MPI_BYTE, all.data(), lengths.data(), starts.data(),
@@ -114,7 +134,7 @@ class MpiWorld final : public World {
 
   void barrier() override {
     const Waiting waiting;
-    check(MPI_Barrier(MPI_COMM_WORLD), "MPI_Barrier");
+    await_all_ranks();
   }
 
   void abort(ExitStatus status) override {

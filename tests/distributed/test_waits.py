@@ -3,11 +3,12 @@
 import fcntl
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
 from tests.support.program import MPIRUN, command_line, execute, run, the_error
-from tests.support.running import Running, start, with_faults, with_mishap
+from tests.support.running import Running, start, wait_until, with_faults, with_mishap
 
 HOST = socket.gethostname()
 
@@ -56,3 +57,15 @@ def test_the_ranks_that_wait_for_one_that_they_cannot_see_name_themselves():
 def test_the_wait_for_ranks_to_join_is_said_even_without_a_watchdog():
     with Running(with_frozen_rank(1, watchdog_timeout=0)) as job:
         job.wait_for("Still joining the other ranks after")
+
+
+def test_a_rank_sleeps_while_it_waits_for_another(endless):
+    def sleeps(pid):
+        return int(
+            re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+        )
+
+    with start(**endless, ranks=2, **with_mishap(1, 2, "paused")) as job, job.paused():
+        waiting = job.ranks()[0]
+        before = sleeps(waiting)
+        wait_until(lambda: sleeps(waiting) > before + 500, "the waiting rank to sleep")

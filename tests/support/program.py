@@ -19,8 +19,6 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
-    # A rank that waits would otherwise keep a core from the other tests.
-    "OMPI_MCA_mpi_yield_when_idle": "1",
 }
 
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "core/data/read/csv_fields.h"
 #include "core/support/numbers.h"
@@ -72,6 +73,8 @@ void TotalsFinder::add(std::span<const std::string> fields, int64_t line) {
     }
   }
   if (texts == 1 && candidate.word_column < fields.size() && !candidate.number_columns.empty()) {
+    if (ascii_lower(trimmed(fields[candidate.word_column])).starts_with("subtotal"))
+      end_section(candidate, fields);
     candidates_.push_back(std::move(candidate));
     return;
   }
@@ -82,23 +85,34 @@ void TotalsFinder::add(std::span<const std::string> fields, int64_t line) {
     columns_[i].texts += number || field.empty() ? 0 : 1;
     if (!number) continue;
     columns_[i].sum += number->value;
+    columns_[i].section_sum += number->value;
     columns_[i].rounding += number->rounding;
   }
   last_line_ = line;
   ++rows_;
 }
 
+void TotalsFinder::end_section(Candidate& subtotal, std::span<const std::string> fields) {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const double sum = std::exchange(columns_[i].section_sum, 0);
+    const std::optional<Number> number = number_in(trimmed(fields[i]));
+    // A label of 0 or 1 could be that sum by chance.
+    if (number && number->value != 0 && number->value != 1 && agrees(*number, {sum, columns_[i].rounding}))
+      subtotal.ends_section = true;
+  }
+}
+
 std::vector<int64_t> TotalsFinder::lines() const {
   std::vector<int64_t> lines;
-  for (const auto& [line, word_column, number_columns, adds_up] : candidates_) {
+  for (const auto& [line, word_column, number_columns, adds_up, ends_section] : candidates_) {
     const bool is_out_of_place =
         columns_[word_column].texts == 0 ||
         std::ranges::any_of(number_columns, [&](size_t i) { return columns_[i].numbers == 0; });
     // Within a table of two columns, "Total" and a number may well be a text and its answer.
     const bool is_last = line > last_line_;
-    if (rows_ > 0 &&
-        (is_last ? is_out_of_place || adds_up : is_out_of_place && (adds_up || columns_.size() > 2)))
-      lines.push_back(line);
+    const bool is_total =
+        is_last ? is_out_of_place || adds_up : is_out_of_place && (adds_up || columns_.size() > 2);
+    if (rows_ > 0 && (is_total || ends_section)) lines.push_back(line);
   }
   return lines;
 }

@@ -21,14 +21,18 @@ class TotalsFinder {
     int64_t numbers = 0;
     int64_t texts = 0;
     double sum = 0;
-    double rounding = 0;  // the most that the sum can be off
+    double rounding = 0;     // the most that the sum can be off
+    double section_sum = 0;  // since the last subtotal
   };
   struct Candidate {
     int64_t line = 0;
     size_t word_column = 0;
     std::vector<size_t> number_columns;
-    bool adds_up = false;  // a number is the count, the sum or the mean of the rows above
+    bool adds_up = false;       // a number is the count, the sum or the mean of the rows above
+    bool ends_section = false;  // it says "Subtotal", and a number is the sum of the rows since the last one
   };
+
+  void end_section(Candidate& subtotal, std::span<const std::string> fields);
 
   std::vector<Column> columns_;  // of the other rows
   std::vector<Candidate> candidates_;

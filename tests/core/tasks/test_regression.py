@@ -206,6 +206,13 @@ def test_numbers_as_people_save_them(table, model, tmp_path):
     assert numbers_in(model, tmp_path / "rows.csv") == [0.1, -0.25, 3.3]
 
 
+def test_subtotals_between_the_rows_are_skipped(model, tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "text,score\na,1.5\nb,2\nSubtotal,3.5\nc,4\nd,1\nSubtotal,5\nsubtotal,2\ne,3\n"
+    )
+    assert numbers_in(model, tmp_path / "rows.csv") == [1.5, 2, 4, 1, 2, 3]
+
+
 def test_a_word_for_totals_may_be_a_text(model, tmp_path):
     (tmp_path / "rows.csv").write_text("text,score\nkind,4.5\ncalm,3.5\nmean,0.5\n")
     assert numbers_in(model, tmp_path / "rows.csv") == [4.5, 3.5, 0.5]
