@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.contenders import (
+    ALL_BLOCKS,
     ContenderFailedError,
     Measurement,
     Recipe,
@@ -23,9 +24,9 @@ from benchmarks.jobs import BENCHMARKS, DEMO
 from benchmarks.ranks import compare_ranks
 
 CONTENDERS = ["usual", "best", "ringtune", "lean", "limit"]
-LEAN = {"gradient_checkpointing": True, "micro_batch_tokens": 512}
+LEAN = {"recomputed_blocks": ALL_BLOCKS, "micro_batch_tokens": 512}
 MIB = 2**20
-TABLE = "{:<10}{:>10}{:>16}{:>14}{:>10}{:>10}{:>9}"
+TABLE = "{:<10}{:>10}{:>16}{:>14}{:>16}{:>10}{:>10}{:>9}"
 
 
 def read_arguments() -> argparse.Namespace:
@@ -65,17 +66,16 @@ def compare(contest: Contest, names: list[str], rounds: int) -> None:
             rates.append(large_product_rate(contest.job.device, contest.job.dtype, size))
 
     ours = contest.speed(runs["ringtune"])
-    print(TABLE.format("", "tokens/s", "range", "ringtune has", "peak MiB", "idle MiB", "start s"))
+    print(TABLE.format("", "tokens/s", "range", "ringtune has", "range", "peak MiB", "idle MiB", "start s"))
     for name, results in runs.items():
         speed, each = contest.speed(results), [contest.speed([run]) for run in results]
         peak = statistics.median(run.peak_bytes for run in results) / MIB
         start = statistics.median(run.start_seconds for run in results)
         costs = [f"{peak:.0f}", f"{results[0].idle_bytes / MIB:.0f}", f"{start:.2f}"] if peak else 3 * [""]
-        print(
-            TABLE.format(
-                name, f"{speed:.1f}", f"{min(each):.0f} to {max(each):.0f}", f"{ours / speed:.2f}x", *costs
-            )
-        )
+        leads = [contest.speed([own]) / other for own, other in zip(runs["ringtune"], each, strict=True)]
+        speeds = [f"{speed:.1f}", f"{min(each):.0f} to {max(each):.0f}"]
+        ratios = [f"{statistics.median(leads):.2f}x", f"{min(leads):.2f} to {max(leads):.2f}"]
+        print(TABLE.format(name, *speeds, *ratios, *costs))
     if rates:
         rate = statistics.median(rates)
         flops_per_token = sum(runs["limit"][0].summary["step_flops"][1:]) / sum(contest.tokens[1:])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Row = dict[str, Any]
+ALL_BLOCKS = 4096  # for recomputed_blocks
 
 
 def script(name: str) -> list[str]:

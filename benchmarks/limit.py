@@ -1,6 +1,8 @@
 """What a job's steps would take if they did nothing but their necessary matrix products, through torch.
 
 Nothing is padded or recomputed, and the head sees targets only. The shapes come from transformers' model.
+So that no trainer can beat it with these libraries, projections of one input are one product. Each product
+counts at its fastest: with its operands in the cache, on a step's tokens or half, by the better library.
 
 Usage: limit.py JOB.json   Prints one JSON object.
 """
@@ -19,6 +21,8 @@ from benchmarks.product_rate import product_seconds
 
 LORA_RANK = 16
 SAMPLES = 3
+# Projections that share their input, by the first of them.
+FUSED_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 # Causal attention needs only the keys up to each tile of queries.
 QUERY_TILE = 256
 
@@ -37,6 +41,12 @@ class Product(NamedTuple):
     def flops(self) -> int:
         return 2 * self.batch * self.rows * self.inner * self.columns
 
+    def halved(self) -> "Product":
+        """With half of the tokens."""
+        if self.flipped == "left":
+            return self._replace(inner=(self.inner + 1) // 2)
+        return self._replace(rows=(self.rows + 1) // 2)
+
 
 def linear(tokens: int, inputs: int, outputs: int, *, trained: bool, goes_back: bool = True) -> list[Product]:
     products = [Product(tokens, inputs, outputs, "right")]
@@ -47,11 +57,11 @@ def linear(tokens: int, inputs: int, outputs: int, *, trained: bool, goes_back: 
     return products
 
 
-def adapted(tokens: int, inputs: int, outputs: int, goes_back: bool) -> list[Product]:
+def adapted(tokens: int, inputs: int, outputs: list[int], goes_back: bool) -> list[Product]:
     return [
-        *linear(tokens, inputs, outputs, trained=False, goes_back=goes_back),
-        *linear(tokens, inputs, LORA_RANK, trained=True, goes_back=goes_back),
-        *linear(tokens, LORA_RANK, outputs, trained=True),
+        *linear(tokens, inputs, sum(outputs), trained=False, goes_back=goes_back),
+        *linear(tokens, inputs, LORA_RANK * len(outputs), trained=True, goes_back=goes_back),
+        *(product for own in outputs for product in linear(tokens, LORA_RANK, own, trained=True)),
     ]
 
 
@@ -75,26 +85,33 @@ def products_of(model: Any, rows: list[Row]) -> Counter[Product]:
     sources = [len(row["input_ids"]) for row in rows]
     decoded = [len(row.get("labels") or row["input_ids"]) for row in rows]
     products: Counter[Product] = Counter()
+    fused: dict[tuple[str, str, int, int, bool], list[int]] = {}
     for name, module in model.named_modules():
         reads_source = name.startswith("encoder.") or "encoder_attn.k" in name or "encoder_attn.v" in name
         own = sources if reads_source else decoded
         if isinstance(module, torch.nn.Linear):
             follows_embeddings = any(name.endswith(f"layers.0.self_attn.{part}_proj") for part in "qkv")
-            products.update(
-                adapted(sum(own), module.in_features, module.out_features, not follows_embeddings)
+            parent, _, part = name.rpartition(".")
+            first = (
+                "k_proj" if reads_source and parent.endswith("encoder_attn") else FUSED_WITH.get(part, part)
             )
+            group = (parent, first, sum(own), module.in_features, not follows_embeddings)
+            fused.setdefault(group, []).append(module.out_features)
         elif name.endswith("_attn"):
             causal = name.endswith("self_attn") and not reads_source
             for queries, keys in zip(own, own if causal else sources, strict=True):
                 products.update(attention(config, queries, keys, causal))
+
+    for (_, _, tokens, inputs, goes_back), sides in fused.items():
+        products.update(adapted(tokens, inputs, sides, goes_back))
 
     width = config.hidden_size
     if "label" in rows[0]:
         for outputs in (width, config.num_labels):
             products.update(linear(len(rows), width, outputs, trained=True))
     else:
-        first = 0 if config.is_encoder_decoder else 1
-        targets = sum(label != -100 for row in rows for label in row["labels"][first:])
+        skipped = 0 if config.is_encoder_decoder else 1
+        targets = sum(label != -100 for row in rows for label in row["labels"][skipped:])
         products.update(linear(targets, width, config.vocab_size, trained=False))
     return products
 
@@ -109,7 +126,13 @@ def seconds_of(product: Product, device: str, dtype: str) -> float:
     left = matrices(product.rows, product.inner, product.flipped == "left")
     right = matrices(product.inner, product.columns, product.flipped == "right")
     calls = 20 if device == "cuda" or product.flops() < 1e8 else 1
-    return product_seconds(left, right, calls, SAMPLES)
+    return min(product_seconds(left, right, calls, SAMPLES))
+
+
+def least_seconds(product: Product, device: str, dtype: str) -> float:
+    # A kernel for attention keeps its tiles in the cache, so those count at a large product's rate.
+    other = Product(1024, 1024, 1024, "right") if product.batch > 1 else product.halved()
+    return min(seconds_of(form, device, dtype) * product.flops() / form.flops() for form in (product, other))
 
 
 def limit(job: dict[str, Any]) -> dict[str, Any]:
@@ -120,7 +143,9 @@ def limit(job: dict[str, Any]) -> dict[str, Any]:
     return {
         "step_flops": [sum(product.flops() * times for product, times in step.items()) for step in steps],
         "step_seconds": [
-            sum(seconds_of(product, job["device"], job["dtype"]) * times for product, times in step.items())
+            sum(
+                least_seconds(product, job["device"], job["dtype"]) * times for product, times in step.items()
+            )
             for step in steps
         ],
     }

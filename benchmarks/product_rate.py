@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 
-def product_seconds(left: Any, right: Any, calls: int, samples: int) -> float:
+def product_seconds(left: Any, right: Any, calls: int, samples: int) -> list[float]:
     """By the fastest library that torch holds: for float32 on the CPU it has MKL, and oneDNN too."""
     result = left @ right
     ways: list[Callable[[], Any]] = [lambda: torch.matmul(left, right, out=result)]
@@ -33,14 +33,14 @@ def product_seconds(left: Any, right: Any, calls: int, samples: int) -> float:
 
     for way in ways:
         sample(way, 1)
-    return min(statistics.median(sample(way, calls) for _ in range(samples)) for way in ways)
+    return min(([sample(way, calls) for _ in range(samples)] for way in ways), key=statistics.median)
 
 
 def product_rate(device: str, dtype: Any, size: int) -> float:
     # Random values: zeros draw less power and run faster.
     left, right = torch.randn(2, size, size, device=device, dtype=dtype)
     calls = 100 if device == "cuda" else 2
-    return 2 * size**3 / product_seconds(left, right.T, calls, samples=9)
+    return 2 * size**3 / statistics.median(product_seconds(left, right.T, calls, samples=9))
 
 
 if __name__ == "__main__":
