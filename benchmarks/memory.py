@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from benchmarks.contenders import execute, idle_bytes
+from benchmarks.contenders import ALL_BLOCKS, execute, idle_bytes
 
 PROGRAM = "build/ringtune"
 MIB = 2**20
@@ -56,8 +56,8 @@ GRID_MODELS = {
 GRID_JOBS: dict[str, tuple[bool, int, int, Config]] = {
     "kept": (False, 4, 128, {"gradient_checkpointing": False}),
     "classify, LoRA dropout": (True, 8, 64, {"lora_dropout": 0.1, "keep_expanded_weights": False}),
-    "recomputed": (False, 1, 1024, {"gradient_checkpointing": True}),
-    "tiled": (False, 1, 1024, {"gradient_checkpointing": True, "mlp_tile_tokens": 128}),
+    "recomputed": (False, 1, 1024, {"recomputed_blocks": ALL_BLOCKS}),
+    "tiled": (False, 1, 1024, {"recomputed_blocks": ALL_BLOCKS, "mlp_tile_tokens": 128}),
     "all weights, 8 bits": (False, 2, 256, {"use_peft": False, "optim": "adamw_8bit"}),
 }
 

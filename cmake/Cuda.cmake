@@ -91,6 +91,7 @@ function(find_cuda_library variable file)
 endfunction()
 find_cuda_library(CUDART_LIBRARY libcudart.so.${cuda_major})
 find_cuda_library(CUBLAS_LIBRARY libcublas.so.${cuda_major})
+find_cuda_library(CUBLAS_LT_LIBRARY libcublasLt.so.${cuda_major})
 find_cuda_library(NCCL_LIBRARY libnccl.so.2)
 
 add_library(cuda::runtime INTERFACE IMPORTED)
@@ -106,5 +107,6 @@ endforeach()
 # libtorch_cuda registers its operators when it is loaded, so the linker must keep it.
 target_link_libraries(torch::cuda INTERFACE
   -Wl,--push-state,--no-as-needed ${TORCH_ROOT}/lib/libtorch_cuda.so -Wl,--pop-state
-  ${TORCH_ROOT}/lib/libc10_cuda.so ${CUBLAS_LIBRARY} ${NCCL_LIBRARY} ${CMAKE_DL_LIBS} torch::cpu cuda::runtime)
+  ${TORCH_ROOT}/lib/libc10_cuda.so ${CUBLAS_LIBRARY} ${CUBLAS_LT_LIBRARY} ${NCCL_LIBRARY}
+  ${CMAKE_DL_LIBS} torch::cpu cuda::runtime)
 set(RINGTUNE_HAS_CUDA ON)

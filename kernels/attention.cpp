@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "kernels/cpu/block_attention.h"
+#include "kernels/padded_batch.h"
 #include "kernels/tiled_attention.h"
 
 // These LibTorch operators are private, and their signatures change between releases. No other file calls
@@ -124,17 +125,17 @@ at::Tensor unpadded(const at::Tensor& heads, const AttentionCall& call) {
   return heads.narrow(-1, 0, call.query.size(2)).contiguous();
 }
 
-// Flash attention draws from the device's default generator, and hands the state on to its backward pass.
+// Both GPU kernels draw from the device's default generator, and hand the state on to their backward pass.
 // Seeding also rewinds the generator.
-void seed_flash_dropout(const AttentionCall& call) {
+void seed_dropout(const AttentionCall& call) {
   at::Generator generator = at::globalContext().defaultGenerator(call.query.device());
   const std::scoped_lock lock(generator.mutex());
-  generator.set_current_seed(call.flash_seed);
+  generator.set_current_seed(call.dropout_seed);
 }
 
 // Flash attention's window counts the keys on either side of a query's own.
 AttentionResult flash_forward(const AttentionCall& call) {
-  if (call.dropout.probability > 0) seed_flash_dropout(call);
+  if (call.dropout.probability > 0) seed_dropout(call);
   const auto [output, log_sum_exp, rng_state, unused, debug_mask] = at::_flash_attention_forward(
       padded(call.query), padded(call.key), padded(call.value), call.queries->device, call.keys->device,
       call.queries->longest, call.keys->longest, call.dropout.probability, call.causal,
@@ -152,44 +153,74 @@ AttentionGradients flash_backward(const AttentionCall& call, const AttentionResu
   return {unpadded(query, call), unpadded(key, call), unpadded(value, call)};
 }
 
-// The efficient kernel takes a batch of one, and as many key and value heads as query heads.
-at::Tensor for_efficient(const at::Tensor& heads, const AttentionCall& call) {
-  const int64_t repeats = call.query.size(1) / heads.size(1);
-  return padded(heads.unsqueeze(2).expand({-1, -1, repeats, -1}).flatten(1, 2)).unsqueeze(0);
-}
+// The queries or the keys as the efficient kernel takes them: with as many heads as the queries have, and in
+// a batch of one. With dropout they are a padded batch, as in LibTorch's own use, since for packed sequences
+// the kernel's two passes place their masks differently.
+class EfficientSide {
+ public:
+  EfficientSide(Device& device, const AttentionCall& call, const SequenceOffsets& offsets)
+      : call_(call), offsets_(offsets) {
+    if (call.dropout.probability > 0) batch_.emplace(device, offsets);
+  }
 
-at::Tensor from_efficient(const at::Tensor& heads, int64_t own_heads, const AttentionCall& call) {
-  const at::Tensor repeated = unpadded(heads.squeeze(0), call);
-  return repeated.size(1) == own_heads ? repeated : repeated.unflatten(1, {own_heads, -1}).sum(2);
-}
+  std::optional<at::Tensor> starts() const { return batch_ ? std::nullopt : std::optional(offsets_.device); }
+  int64_t longest() const { return batch_ ? batch_->length() : offsets_.longest; }
+  // A causal mask hides the padding anyway.
+  std::optional<at::Tensor> bias_for(const at::Tensor& queries) const {
+    return batch_ && !call_.causal ? batch_->bias_for(queries) : std::nullopt;
+  }
+
+  at::Tensor to_kernel(const at::Tensor& heads) const {
+    const int64_t repeats = call_.query.size(1) / heads.size(1);
+    const at::Tensor packed = padded(heads.unsqueeze(2).expand({-1, -1, repeats, -1}).flatten(1, 2));
+    return batch_ ? batch_->pad(packed) : packed.unsqueeze(0);
+  }
+
+  at::Tensor from_kernel(const at::Tensor& heads, const at::Tensor& like) const {
+    const at::Tensor repeated = unpadded(batch_ ? batch_->unpad(heads) : heads.squeeze(0), call_);
+    return repeated.size(1) == like.size(1) ? repeated : repeated.unflatten(1, {like.size(1), -1}).sum(2);
+  }
+
+ private:
+  const AttentionCall& call_;
+  const SequenceOffsets& offsets_;
+  std::optional<PaddedBatch> batch_;
+};
 
 int64_t efficient_mask(const AttentionCall& call) { return call.causal ? 1 : 0; }
 
 // The efficient kernel's window includes a query's own key.
-AttentionResult efficient_forward(const AttentionCall& call) {
+AttentionResult efficient_forward(Device& device, const AttentionCall& call) {
+  const EfficientSide queries(device, call, *call.queries);
+  const EfficientSide keys(device, call, *call.keys);
+  const at::Tensor query = queries.to_kernel(call.query);
+  if (call.dropout.probability > 0) seed_dropout(call);
   const auto [output, log_sum_exp, seed, offset, longest_query, longest_key] =
       at::_efficient_attention_forward(
-          for_efficient(call.query, call), for_efficient(call.key, call), for_efficient(call.value, call),
-          /*bias=*/std::nullopt, call.queries->device, call.keys->device, call.queries->longest,
-          call.keys->longest, kNoDropout, efficient_mask(call), /*compute_log_sumexp=*/true, call.scale,
-          /*seqlen_k=*/std::nullopt, if_windowed(call, call.window));
-  return {from_efficient(output, call.query.size(1), call), {log_sum_exp, seed, offset}};
+          query, keys.to_kernel(call.key), keys.to_kernel(call.value), keys.bias_for(query), queries.starts(),
+          keys.starts(), queries.longest(), keys.longest(), call.dropout.probability, efficient_mask(call),
+          /*compute_log_sumexp=*/true, call.scale, /*seqlen_k=*/std::nullopt, if_windowed(call, call.window));
+  return {queries.from_kernel(output, call.query), {log_sum_exp, seed, offset}};
 }
 
-AttentionGradients efficient_backward(const AttentionCall& call, const AttentionResult& result,
-                                      const at::Tensor& grad_output) {
-  const auto [query, key, value, bias] = at::_efficient_attention_backward(
-      for_efficient(grad_output, call), for_efficient(call.query, call), for_efficient(call.key, call),
-      for_efficient(call.value, call), /*bias=*/std::nullopt, for_efficient(result.output, call),
-      call.queries->device, call.keys->device, call.queries->longest, call.keys->longest, result.saved[0],
-      kNoDropout, result.saved[1], result.saved[2], efficient_mask(call), /*bias_requires_grad=*/false,
-      call.scale, /*num_splits_key=*/std::nullopt, if_windowed(call, call.window));
-  return {from_efficient(query, call.query.size(1), call), from_efficient(key, call.key.size(1), call),
-          from_efficient(value, call.value.size(1), call)};
+AttentionGradients efficient_backward(Device& device, const AttentionCall& call,
+                                      const AttentionResult& result, const at::Tensor& grad_output) {
+  const EfficientSide queries(device, call, *call.queries);
+  const EfficientSide keys(device, call, *call.keys);
+  const at::Tensor query = queries.to_kernel(call.query);
+  const auto [grad_query, grad_key, grad_value, grad_bias] = at::_efficient_attention_backward(
+      queries.to_kernel(grad_output), query, keys.to_kernel(call.key), keys.to_kernel(call.value),
+      keys.bias_for(query), queries.to_kernel(result.output), queries.starts(), keys.starts(),
+      queries.longest(), keys.longest(), result.saved[0], call.dropout.probability, result.saved[1],
+      result.saved[2], efficient_mask(call), /*bias_requires_grad=*/false, call.scale,
+      /*num_splits_key=*/std::nullopt, if_windowed(call, call.window));
+  return {queries.from_kernel(grad_query, call.query), keys.from_kernel(grad_key, call.key),
+          keys.from_kernel(grad_value, call.value)};
 }
 
 bool takes_tiles(const AttentionCall& call) {
-  return attends_in_tiles(call.kernel, call.query.size(2), call.dropout.probability > 0, is_windowed(call));
+  return attends_in_tiles(call.kernel, call.query.scalar_type() == at::kFloat, call.dropout.probability > 0,
+                          is_windowed(call));
 }
 
 // With single queries and no dropout, flash attention may take a path for decoding that has no backward pass.
@@ -204,7 +235,7 @@ AttentionResult attention_forward(Device& device, const AttentionCall& call) {
   if (call.kernel == AttentionKernel::kBlocks) return blocks_forward(call);
   if (takes_tiles(call)) return {tiled_forward(device, call), {}};
   if (call.kernel == AttentionKernel::kCpu) return cpu_forward(call);
-  return takes_flash(call) ? flash_forward(call) : efficient_forward(call);
+  return takes_flash(call) ? flash_forward(call) : efficient_forward(device, call);
 }
 
 AttentionGradients attention_backward(Device& device, const AttentionCall& call,
@@ -213,7 +244,7 @@ AttentionGradients attention_backward(Device& device, const AttentionCall& call,
   if (takes_tiles(call)) return tiled_backward(device, call, grad_output);
   if (call.kernel == AttentionKernel::kCpu) return cpu_backward(call, result, grad_output);
   return takes_flash(call) ? flash_backward(call, result, grad_output)
-                           : efficient_backward(call, result, grad_output);
+                           : efficient_backward(device, call, result, grad_output);
 }
 
 }  // namespace ringtune

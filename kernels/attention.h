@@ -16,21 +16,20 @@ namespace ringtune {
 enum class AttentionKernel { kBlocks, kCpu, kFlash, kEfficient };
 
 // The GPU kernels size their workspaces by the number of sequences: the efficient one as if each were the
-// longest, and flash with a tile to spare for each. This many keep that within twice `tokens`.
-inline int64_t most_sequences(AttentionKernel kernel, int64_t tokens, int64_t longest) {
+// longest, and flash with a tile to spare for each. A sequence counts as this many tokens there.
+inline int64_t padded_length(AttentionKernel kernel, int64_t longest) {
   constexpr int64_t kTile = 128;
-  if (kernel == AttentionKernel::kBlocks || kernel == AttentionKernel::kCpu) return tokens;
-  return 2 * tokens / (kernel == AttentionKernel::kFlash ? kTile : std::max(longest, kTile / 2));
+  if (kernel == AttentionKernel::kBlocks || kernel == AttentionKernel::kCpu) return 1;
+  return kernel == AttentionKernel::kFlash ? kTile : std::max(longest, kTile / 2);
 }
 
 // On some cards flash attention's backward pass takes no larger heads, so they go to the efficient kernel.
 inline constexpr int64_t kLargestFlashHead = 192;
 
 // Whether a call runs in tiles of our own. `is_windowed`: a sequence is longer than the window.
-inline bool attends_in_tiles(AttentionKernel kernel, int64_t head_size, bool has_dropout, bool is_windowed) {
+inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, bool has_dropout, bool is_windowed) {
   if (kernel == AttentionKernel::kBlocks) return false;
-  if (kernel == AttentionKernel::kFlash && head_size <= kLargestFlashHead) return false;
-  return has_dropout || (is_windowed && kernel == AttentionKernel::kCpu);
+  return kernel == AttentionKernel::kCpu ? has_dropout || is_windowed : has_dropout && is_float32;
 }
 
 inline constexpr int64_t kAttentionTileElements = 0x20'0000;
@@ -67,9 +66,10 @@ struct AttentionCall {
   bool causal;         // then queries and keys have the same offsets
   int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
 
-  // Dropout on the probabilities. Flash attention draws its own from `flash_seed`; the others hash the keys.
+  // Dropout on the probabilities. LibTorch's GPU kernels draw their own from `dropout_seed`; ours hash the
+  // keys.
   DropoutMask dropout;
-  uint64_t flash_seed = 0;
+  uint64_t dropout_seed = 0;
 };
 
 struct AttentionResult {

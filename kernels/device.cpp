@@ -1,6 +1,5 @@
 #include "kernels/device.h"
 
-#include <ATen/ops/addmm.h>
 #include <ATen/ops/empty.h>
 
 #include "kernels/op_count.h"
@@ -24,13 +23,14 @@ void Device::run(const Op& op) {
   timed(std::visit([](const auto& operands) { return operands.kName; }, op), [&] { dispatch(op); });
 }
 
-at::Tensor Device::product(const at::Tensor& left, const at::Tensor& right, const at::Tensor& addend) {
-  return addend.defined() ? at::addmm(addend, left, right) : left.mm(right);
-}
-
-void Device::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
-                      float scale) {
-  result.addmm_(left, right, adds ? 1 : 0, scale);
+bool Device::start_from_terms(const at::Tensor& result, const ProductTerms& terms) {
+  if (!terms.addend.defined()) {
+    if (terms.bias.defined()) result.copy_(terms.bias);
+    return terms.bias.defined();
+  }
+  if (terms.addend.const_data_ptr() != result.const_data_ptr()) result.copy_(terms.addend);
+  if (terms.bias.defined()) result.add_(terms.bias);
+  return true;
 }
 
 void Device::record_time(const char* name, std::chrono::steady_clock::time_point start) {

@@ -26,6 +26,19 @@ class Transfer {
   virtual void await_on_host() = 0;
 };
 
+// A product is scale * left * right + addend + bias, of those that are defined.
+struct ProductTerms {
+  at::Tensor addend;  // a matrix, which may be the result itself
+  at::Tensor bias;    // a row
+  float scale = 1;
+};
+
+// The result of Fp8Quantize.
+struct Fp8Matrix {
+  at::Tensor codes;
+  at::Tensor scales;  // [rows, 1]
+};
+
 // Where one rank computes: a GPU or the CPU.
 class Device {
  public:
@@ -35,6 +48,8 @@ class Device {
     bool is_gpu;
     bool has_bfloat16;
     bool has_flash_attention;
+    bool has_fp8;
+    bool fp8_adds_in_place;  // at no cost; elsewhere that takes two more passes over the result
   };
 
   explicit Device(Traits traits) : traits_(std::move(traits)) {}
@@ -46,11 +61,12 @@ class Device {
 
   // Work is queued in order, and may finish after these return.
   void run(const Op& op);
-  // left * right, plus `addend`, a row or a matrix, if that is defined.
-  virtual at::Tensor product(const at::Tensor& left, const at::Tensor& right, const at::Tensor& addend);
-  // result = scale * left * right, or with `adds` +=.
-  virtual void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
-                        float scale);
+  // The result may be some columns of a wider matrix.
+  virtual void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                        const ProductTerms& terms) = 0;
+  // result = left * transpose(right), plus the addend and the bias. The sums are float32.
+  virtual void multiply_fp8(const at::Tensor& result, const Fp8Matrix& left, const Fp8Matrix& right,
+                            const ProductTerms& terms) = 0;
   // sum += scale * transpose(left) * right. The sum is float32 whatever the operands are.
   virtual void accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                                   float scale) = 0;
@@ -110,6 +126,9 @@ class Device {
   }
 
  protected:
+  // For a library that can add only to its result: puts the terms there, and returns whether there are any.
+  static bool start_from_terms(const at::Tensor& result, const ProductTerms& terms);
+
   virtual void dispatch(const Op& op) = 0;
   virtual void push_range(const char* /*name*/) {}
   virtual void pop_range() {}

@@ -120,7 +120,7 @@ class SelfAttention {
         out_(layers, config, module + ".out_proj", config.width, module + "_layer_norm") {}
 
   Tensor operator()(const Pass& pass, const Tensor& x) const {
-    return out_(pass, x, attention_(pass, split_heads(qkv_proj_(pass, x), heads_), pass.tokens));
+    return out_(pass, x, attention_(pass, split_heads(pass, qkv_proj_(pass, x), heads_), pass.tokens));
   }
 
   BlockCost cost() const {
@@ -151,7 +151,7 @@ class CrossAttention {
 
   // `encoded` is undefined once its keys and values are in the cache.
   Tensor operator()(const Pass& pass, const Tensor& x, const Pass& source, const Tensor& encoded) const {
-    Heads heads = encoded.defined() ? split_heads(kv_proj_(source, encoded), key_heads_) : Heads{};
+    Heads heads = encoded.defined() ? split_heads(source, kv_proj_(source, encoded), key_heads_) : Heads{};
     heads.query = q_proj_(pass, x).view({x.size(0), -1, key_heads_.size});
     return out_(pass, x, attention_(pass, heads, source.tokens));
   }

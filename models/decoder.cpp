@@ -12,7 +12,7 @@ HeadCounts head_counts(const JsonFields& json, int64_t width, const DecoderConfi
   const bool is_named = json.json().contains("num_key_value_heads");
   heads.key_value = size_field(json, "num_key_value_heads",
                                is_named ? heads.query : defaults.key_value_heads.value_or(heads.query));
-  heads.size = size_field(json, "head_dim", defaults.head_size.value_or(width / heads.query), 4096);
+  heads.size = size_field(json, "head_dim", defaults.head_size.value_or(width / heads.query), kLargestHead);
   if (heads.query % heads.key_value != 0)
     json.reject_value("num_key_value_heads", "a divisor of num_attention_heads");
   if (heads.size % 2 != 0) json.reject_value("head_dim", "even, since RoPE rotates pairs");

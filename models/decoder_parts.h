@@ -33,6 +33,7 @@ class RotaryAttention {
     bool output_bias = false;
     std::string output_name = "o_proj";
     double output_dropout = 0;
+    bool input_has_room = false;  // the block gives its input the input_room
   };
 
   RotaryAttention(Layers& layers, const std::string& module, const Config& config);
@@ -42,21 +43,15 @@ class RotaryAttention {
 
   Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x,
                     const Tensor& residual) const {
-    return o_proj_(pass, attention_(pass, rotated_heads(pass, rotation, qkv_proj_(pass, x)), pass.tokens),
-                   residual);
+    const Heads heads = split_and_rotate(pass, qkv_proj_(pass, x), attention_.heads(), rotation, head_norms_);
+    return o_proj_(pass, attention_(pass, heads, pass.tokens), residual);
   }
 
+  int64_t input_room() const { return qkv_proj_.input_room(); }
   // The cost of a block that has only this part. With `shares_input`, something else keeps `x` anyway.
   BlockCost cost(bool shares_input = false) const;
 
  private:
-  struct HeadNorms {
-    RmsNorm query;
-    RmsNorm key;
-  };
-
-  Heads rotated_heads(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& qkv) const;
-
   Attention attention_;
   const Linear& qkv_proj_;
   OutputProjection o_proj_;
@@ -66,14 +61,12 @@ class RotaryAttention {
 // down(silu(gate(x)) * up(x))
 class GatedMlp {
  public:
-  GatedMlp(Layers& layers, const std::string& module, int64_t width, int64_t inner_width, bool has_bias)
-      : gate_up_proj_(layers.linear(module + ".", {{"gate_proj", inner_width}, {"up_proj", inner_width}},
-                                    width, has_bias)),
-        down_proj_(layers.linear(module + ".", {{"down_proj", width}}, inner_width, has_bias)) {}
+  GatedMlp(Layers& layers, const std::string& module, int64_t width, int64_t inner_width, bool has_bias);
 
   Tensor operator()(const Pass& pass, const Tensor& x, const Tensor& residual) const {
-    return down_proj_(pass, swiglu(pass, gate_up_proj_(pass, x)), residual);
+    return down_proj_(pass, swiglu(pass, gate_up_proj_(pass, x), down_proj_.input_room()), residual);
   }
+  int64_t input_room() const { return gate_up_proj_.input_room(); }
 
   Cost cost() const {
     return Cost{.kept = gate_up_proj_.outputs()} + gate_up_proj_.cost() + down_proj_.cost();

@@ -40,7 +40,8 @@ struct Config : DecoderConfig {
     return {.width = width,
             .attention = {AttentionSpec::Kind::kCausal, heads, attention_dropout, windows[block]},
             .qkv_bias = qkv_bias,
-            .output_bias = output_bias};
+            .output_bias = output_bias,
+            .input_has_room = true};
   }
 
   double norm_epsilon;
@@ -79,12 +80,12 @@ class Block {
 
  private:
   Tensor attend(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x) const {
-    const auto [normed, residual] = input_layernorm_.fork(pass, x);
+    const auto [normed, residual] = input_layernorm_.fork(pass, x, self_attn_.input_room());
     return self_attn_(pass, rotation, normed, residual);
   }
 
   Tensor feed_forward(const Pass& pass, const Tensor& h) const {
-    const auto [normed, residual] = post_attention_layernorm_.fork(pass, h);
+    const auto [normed, residual] = post_attention_layernorm_.fork(pass, h, mlp_.input_room());
     return mlp_(pass, normed, residual);
   }
 

@@ -35,6 +35,8 @@ foreach(part support options ranks hub text chat data generate metrics report)
 endforeach()
 
 target_link_libraries(options_probe PRIVATE data_sources)
+target_link_libraries(generate_tests PRIVATE cpu_kernels)
+target_link_libraries(search_probe PRIVATE cpu_kernels)
 
 add_subdirectory(fuzz)
 add_subdirectory(kernels)

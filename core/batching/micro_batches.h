@@ -15,9 +15,7 @@ inline std::vector<MicroBatch> micro_batches(std::span<const Example* const> exa
                                              AttentionKernel kernel) {
   std::vector<int64_t> sizes(examples.size());
   std::ranges::transform(examples, sizes.begin(), &Example::tokens);
-  const auto most_rows = [&](int64_t longest) {
-    return most_sequences(kernel, plan.micro_batch_tokens, longest);
-  };
+  const auto most_rows = [&](int64_t longest) { return plan.most_rows(kernel, longest); };
   const int64_t capacity = std::min(plan.micro_batch_tokens, plan.planned_tokens);
 
   std::vector<MicroBatch> batches;

@@ -5,44 +5,29 @@
 #include <functional>
 
 namespace ringtune {
-namespace {
-
-void log_softmax(std::span<float> logits) {
-  const float highest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - highest);
-  const auto log_sum = static_cast<float>(std::log(sum));
-  for (float& logit : logits) logit = logit - highest - log_sum;
-}
-
-}  // namespace
 
 BeamSearch::BeamSearch(const GenerationSettings& settings, std::span<const TokenId> prompt)
     : rules_(settings, prompt.size()),
       width_(settings.num_beams),
       growing_{{{prompt.begin(), prompt.end()}, 0}} {}
 
-// The likeliest first, and of equals the earlier. There are enough to fill the beams even if each could end
-// with every EOS.
-std::vector<BeamSearch::Candidate> BeamSearch::best_candidates(std::span<float> logits) const {
-  const size_t wanted = width_ * (1 + rules_.settings().eos_ids.size());
-  const size_t vocabulary = rules_.settings().vocabulary;
+void BeamSearch::ask(TokenRequest& request) const {
+  for (const Beam& beam : growing_) rules_.add_lists(beam.sequence, request);
+}
+
+// The likeliest first, and of equals the earlier.
+std::vector<BeamSearch::Candidate> BeamSearch::best_candidates(std::span<const TokenChoice> choices) const {
+  const size_t wanted = choices_per_branch(rules_.settings());
   std::vector<Candidate> best;
-  float to_beat = kForbidden;
-  for (size_t parent = 0; parent < growing_.size(); ++parent) {
-    const Beam& beam = growing_[parent];
-    const std::span<float> scores = logits.subspan(parent * vocabulary, vocabulary);
-    log_softmax(scores);
-    rules_.apply(beam.sequence, scores);
-    for (size_t token = 0; token < vocabulary; ++token) {
-      const float sum = beam.log_probability + scores[token];
-      if (sum <= to_beat) continue;
-      const auto place = std::ranges::upper_bound(best, sum, std::greater(), &Candidate::log_probability);
-      best.insert(place, {{parent, static_cast<TokenId>(token)}, sum});
-      if (best.size() > wanted) best.pop_back();
-      if (best.size() == wanted) to_beat = best.back().log_probability;
-    }
+  for (size_t index = 0; index < choices.size(); ++index) {
+    const size_t parent = index / wanted;
+    const float sum = growing_[parent].log_probability + choices[index].score;
+    if (sum > kForbidden) best.push_back({{parent, choices[index].token}, sum});
   }
+  std::ranges::sort(best, {}, [](const Candidate& candidate) {
+    return std::tuple(-candidate.log_probability, candidate.branch.parent, candidate.branch.token);
+  });
+  best.resize(std::min(best.size(), wanted));
   return best;
 }
 
@@ -75,9 +60,9 @@ bool BeamSearch::is_over() const {
          finished_scores_.back();
 }
 
-std::vector<Search::Branch> BeamSearch::advance(std::span<float> logits) {
-  rules_.check(logits, growing_.size());
-  const std::vector<Candidate> candidates = best_candidates(logits);
+std::vector<Search::Branch> BeamSearch::advance(std::span<const TokenChoice> choices) {
+  rules_.check(choices, growing_.size());
+  const std::vector<Candidate> candidates = best_candidates(choices);
   if (candidates.empty() && finished_scores_.empty())
     rules_.reject_dead_end(growing_.front().sequence.size());
   std::vector<Beam> next;

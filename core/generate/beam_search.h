@@ -10,7 +10,8 @@ class BeamSearch final : public Search {
  public:
   BeamSearch(const GenerationSettings& settings, std::span<const TokenId> prompt);
 
-  std::vector<Branch> advance(std::span<float> logits) override;
+  void ask(TokenRequest& request) const override;
+  std::vector<Branch> advance(std::span<const TokenChoice> choices) override;
   std::vector<TokenId> result() const override;
 
  private:
@@ -23,7 +24,7 @@ class BeamSearch final : public Search {
     float log_probability;
   };
 
-  std::vector<Candidate> best_candidates(std::span<float> logits) const;
+  std::vector<Candidate> best_candidates(std::span<const TokenChoice> choices) const;
   double score(float log_probability, size_t length) const;
   void finish(const Beam& beam);
   bool is_over() const;

@@ -3,7 +3,7 @@
 #include <limits>
 #include <span>
 
-#include "core/generate/settings.h"
+#include "core/generate/token_request.h"
 
 namespace ringtune {
 
@@ -20,10 +20,10 @@ class Rules {
   size_t prompt_length() const { return prompt_length_; }
   size_t max_length() const { return max_length_; }
 
-  // Fails unless `logits` is a row of usable numbers for each branch.
-  void check(std::span<const float> logits, size_t branches) const;
-  // Penalises, forbids and forces the tokens that could follow `sequence`.
-  void apply(std::span<const TokenId> sequence, std::span<float> scores) const;
+  // Fails unless the choices come from a row of usable numbers for each branch.
+  void check(std::span<const TokenChoice> choices, size_t branches) const;
+  // Lists the tokens that are penalised, forced and forbidden after `sequence`.
+  void add_lists(std::span<const TokenId> sequence, TokenRequest& request) const;
   bool is_finished(std::span<const TokenId> sequence) const;
   [[noreturn]] void reject_dead_end(size_t length) const;
 

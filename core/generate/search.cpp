@@ -1,11 +1,7 @@
 #include "core/generate/search.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "core/generate/beam_search.h"
 #include "core/generate/rules.h"
-#include "core/generate/sampling.h"
 #include "core/support/error.h"
 
 namespace ringtune {
@@ -17,15 +13,17 @@ class SingleSearch final : public Search {
   SingleSearch(const GenerationSettings& settings, std::span<const TokenId> prompt, uint64_t key)
       : rules_(settings, prompt.size()), sequence_(prompt.begin(), prompt.end()), key_(key) {}
 
-  std::vector<Branch> advance(std::span<float> logits) override {
-    rules_.check(logits, 1);
-    rules_.apply(sequence_, logits);
-    auto token = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
-    if (logits[token] == kForbidden) rules_.reject_dead_end(sequence_.size());
-    // A tiny repetition penalty can raise a score to infinity, which leaves nothing to draw.
-    if (rules_.settings().do_sample && std::isfinite(logits[token])) {
-      token = sample(rules_.settings(), logits, key_, sequence_.size() - rules_.prompt_length());
-    }
+  void ask(TokenRequest& request) const override {
+    rules_.add_lists(sequence_, request);
+    if (rules_.settings().do_sample)
+      request.keys.push_back(
+          derive_key(derive_key(key_, "sampling"), sequence_.size() - rules_.prompt_length()));
+  }
+
+  std::vector<Branch> advance(std::span<const TokenChoice> choices) override {
+    rules_.check(choices, 1);
+    const auto [score, token] = choices.front();
+    if (score == kForbidden) rules_.reject_dead_end(sequence_.size());
     sequence_.push_back(token);
     if (rules_.is_finished(sequence_)) return {};
     return {{.parent = 0, .token = token}};

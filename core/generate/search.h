@@ -4,11 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "core/generate/settings.h"
+#include "core/generate/token_request.h"
 
 namespace ringtune {
 
-// Chooses one row's tokens, step by step, from the model's scores. It knows no model and no device.
+// Chooses one row's tokens, step by step, from the best that ChooseTokens finds. It knows no model and no
+// device.
 class Search {
  public:
   // A sequence that is still growing: which of the last step's it continues, and with what.
@@ -19,9 +20,11 @@ class Search {
 
   virtual ~Search() = default;
 
-  // `logits` is [branches, vocabulary], and is overwritten. At first the prompt is the one branch. Returns
-  // the branches that the model must score next, at most num_beams; none when the search is over.
-  virtual std::vector<Branch> advance(std::span<float> logits) = 0;
+  // Adds a row for each branch. At first the prompt is the one branch.
+  virtual void ask(TokenRequest& request) const = 0;
+  // Takes the choices of those rows. Returns the branches that the model must score next, at most num_beams;
+  // none when the search is over.
+  virtual std::vector<Branch> advance(std::span<const TokenChoice> choices) = 0;
   // What follows the prompt, with the EOS that ended it, if one did.
   virtual std::vector<TokenId> result() const = 0;
 };

@@ -58,6 +58,31 @@ class AccessBuilder {
   Slots offsets_{0};
 };
 
+// The logits stay on the device.
+std::vector<TokenChoice> choose_tokens(Device& device, const GenerationSettings& settings,
+                                       const TokenRequest& request, const Tensor& logits) {
+  const Tensor scores = device.empty(logits.sizes(), at::kFloat);
+  const Tensor lists = request.lists.empty() ? Tensor() : device.upload<int32_t>(request.lists);
+  const Tensor offsets = device.upload<int32_t>(request.offsets);
+  const Tensor keys = request.keys.empty() ? Tensor() : device.upload<uint64_t>(request.keys);
+  ChooseTokens op = choosing_by(settings);
+  const int64_t count = logits.size(0) * op.count;
+  const Tensor choices = device.empty({count, sizeof(TokenChoice)}, at::kByte);
+  op.dtype = dtype_of(logits);
+  op.logits = logits.const_data_ptr();
+  op.scores = scores.data_ptr<float>();
+  op.lists = static_cast<const int32_t*>(address_of(lists));
+  op.offsets = offsets.const_data_ptr<int32_t>();
+  op.keys = static_cast<const uint64_t*>(address_of(keys));
+  op.choices = static_cast<TokenChoice*>(choices.data_ptr());
+  op.logits_stride = logits.stride(0);
+  op.rows = logits.size(0);
+  device.run(op);
+  const Tensor host = device.download(choices);
+  const auto* first = static_cast<const TokenChoice*>(host.const_data_ptr());
+  return {first, first + count};
+}
+
 std::optional<TokenId> decoder_start_of(const Model::Traits& model) {
   return model.is_encoder_decoder() ? std::optional(model.decoder_start) : std::nullopt;
 }
@@ -67,7 +92,10 @@ class Round {
  public:
   Round(const Inference& inference, const GenerationSettings& settings, std::span<const Prompt> prompts,
         uint64_t seed)
-      : inference_(inference), start_(decoder_start_of(inference.model.traits())), answers_(prompts.size()) {
+      : inference_(inference),
+        settings_(settings),
+        start_(decoder_start_of(inference.model.traits())),
+        answers_(prompts.size()) {
     int32_t source_slots = 0;
     int64_t first_room = 0;
     for (size_t i = 0; i < prompts.size(); ++i) {
@@ -141,16 +169,6 @@ class Round {
   }
 
  private:
-  // Copies the scores into one buffer for all tokens, since pinning memory can take longer than a step.
-  Tensor on_host(const Tensor& scores) {
-    Device& device = inference_.compute.device;
-    if (!device.traits().is_gpu) return scores;
-    if (!host_.defined() || host_.size(0) < scores.size(0)) host_ = device.pinned(scores.sizes(), at::kFloat);
-    Tensor rows = host_.narrow(0, 0, scores.size(0));
-    device.start_copy(rows, scores)->await_on_host();
-    return rows;
-  }
-
   // `examples` has one entry for each branch of the answers, in their order.
   void advance(std::span<Answer* const> answers, const MicroBatch& examples, const AccessBuilder& own,
                const AccessBuilder& source) {
@@ -159,10 +177,13 @@ class Round {
     batch.streams.back().cached = own.finish(cache_, device);
     if (start_) batch.streams.front().cached = source.finish(source_cache_, device);
 
-    const Tensor scores = on_host(inference_.scores(inference_.states(batch)).to(at::kFloat));
-    std::span<float> left(scores.data_ptr<float>(), scores.numel());
+    const Tensor logits = inference_.scores(inference_.states(batch));
+    TokenRequest request;
+    for (const Answer* answer : answers) answer->search->ask(request);
+    const std::vector<TokenChoice> choices = choose_tokens(device, settings_, request, logits);
+    std::span left(choices);
     for (Answer* answer : answers) {
-      const size_t count = answer->branches.size() * scores.size(1);
+      const size_t count = answer->branches.size() * choices_per_branch(settings_);
       std::vector<Branch> grown;
       for (const auto& [parent, token] : answer->search->advance(left.first(count))) {
         grown.push_back({answer->branches[parent].slots, token});
@@ -174,6 +195,7 @@ class Round {
   }
 
   const Inference& inference_;
+  const GenerationSettings& settings_;
   std::optional<TokenId> start_;
   std::vector<Answer> answers_;
   int32_t used_slots_ = 0;
@@ -181,7 +203,6 @@ class Round {
   int64_t most_slots_ = 0;  // if every answer ran to its limit
   KvCache cache_{0};
   KvCache source_cache_{0};
-  Tensor host_;
 };
 
 }  // namespace

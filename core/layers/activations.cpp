@@ -2,13 +2,14 @@
 
 namespace ringtune {
 
-Tensor swiglu(const Pass& pass, const Tensor& gate_up) {
+Tensor swiglu(const Pass& pass, const Tensor& gate_up, int64_t room) {
   const Compute& compute = pass.compute;
   const Tensor values = detached(gate_up);
   const int64_t rows = values.size(0);
   const int64_t width = values.size(1) / 2;
-  const Tensor output = compute.empty({rows, width});
-  compute.device.run(SwiGluForward{compute.dtype, values.const_data_ptr(), output.data_ptr(), rows, width});
+  const Tensor output = compute.empty_with_room(rows, width, room);
+  compute.device.run(
+      SwiGluForward{compute.dtype, values.const_data_ptr(), output.data_ptr(), rows, width, width + room});
 
   return with_backward({gate_up}, {output}, /*has_parameters=*/false,
                        [=, &compute](const Tensors& gradients) {

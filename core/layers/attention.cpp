@@ -24,7 +24,7 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .causal = spec_.kind == AttentionSpec::Kind::kCausal,
                            .window = spec_.window,
                            .dropout = dropout_.mask(pass),
-                           .flash_seed = derive_key(pass.tokens.dropout_seed, module_)};
+                           .dropout_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;
   device.timed("attention_forward", [&] { result = attention_forward(device, call); });
 

@@ -11,12 +11,13 @@ struct Cost {
   int64_t kept = 0;        // for the backward pass
   int64_t working = 0;     // on top of that, while the backward pass is here
   int64_t multiplies = 0;  // in the forward pass
+  int64_t room = 0;        // kept too, where LoRA joins the frozen products
 };
 
 // The cost of running `first` and then `second`.
 inline Cost operator+(const Cost& first, const Cost& second) {
   return {first.kept + second.kept, std::max(first.working, second.working),
-          first.multiplies + second.multiplies};
+          first.multiplies + second.multiplies, first.room + second.room};
 }
 
 // A block is attention, and then an MLP that may run in tiles.

@@ -20,10 +20,11 @@ class DropoutSite {
 
   // residual + dropout(input), or without a residual dropout(input).
   Tensor operator()(const Pass& pass, const Tensor& input, const Tensor& residual = {}) const;
-  // Outside autograd: writes dropout(from) to `to`, or adds it.
-  void apply(const Pass& pass, const Tensor& from, const Tensor& to, bool add) const;
 
  private:
+  // Writes dropout(from) to `to`, or adds it.
+  void apply(const Pass& pass, const Tensor& from, const Tensor& to, bool add) const;
+
   uint64_t key_ = 0;
   float probability_ = 0;
 };

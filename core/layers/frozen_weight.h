@@ -11,10 +11,17 @@ class FrozenWeight {
  public:
   virtual ~FrozenWeight() = default;
 
-  // input * transpose(matrix), plus `addend`, a row or a matrix, if that is defined.
-  virtual Tensor forward(Device& device, const Tensor& input, const Tensor& addend) const = 0;
-  // grad_output * matrix, which is the gradient of the input.
-  virtual Tensor backward(Device& device, const Tensor& grad_output) const = 0;
+  // Whether a product can add to its own result at no cost. Otherwise its addend must lie elsewhere.
+  virtual bool adds_in_place(const Device& device) const = 0;
+  // Spare columns after the matrix's own, if it has any. They start as zeros, and count in `forward` as far
+  // as the input is wider than the matrix.
+  virtual Tensor room() const { return {}; }
+  // output = input * transpose(matrix), plus the addend and the bias, of those that are defined.
+  virtual void forward(Device& device, const Tensor& input, const Tensor& output, const Tensor& addend,
+                       const Tensor& bias) const = 0;
+  // grad_input = grad_output * matrix, plus the addend if that is defined.
+  virtual void backward(Device& device, const Tensor& grad_output, const Tensor& grad_input,
+                        const Tensor& addend) const = 0;
 };
 
 // A weight whose products are ordinary ones, with a matrix in the compute dtype.
@@ -23,30 +30,33 @@ class DenseWeight : public FrozenWeight {
   // It may lie in a buffer that all weights share, and is then good only until the next call on any of them.
   virtual Tensor matrix() const = 0;
 
-  Tensor forward(Device& device, const Tensor& input, const Tensor& addend) const final {
-    return product(device, input, matrix().t(), addend);
+  bool adds_in_place(const Device& /*device*/) const final { return true; }
+  void forward(Device& device, const Tensor& input, const Tensor& output, const Tensor& addend,
+               const Tensor& bias) const final {
+    const Tensor own = matrix();
+    const Tensor right = own.as_strided({own.size(0), input.size(1)}, own.strides()).t();
+    device.timed("frozen_products", [&] { device.multiply(output, input, right, {addend, bias}); });
   }
-  Tensor backward(Device& device, const Tensor& grad_output) const final {
-    return product(device, grad_output, matrix(), {});
-  }
-
- private:
-  static Tensor product(Device& device, const Tensor& left, const Tensor& right, const Tensor& addend) {
-    Tensor result;
-    device.timed("frozen_products", [&] { result = device.product(left, right, addend); });
-    return result;
+  void backward(Device& device, const Tensor& grad_output, const Tensor& grad_input,
+                const Tensor& addend) const final {
+    const Tensor right = matrix();
+    device.timed("frozen_products", [&] { device.multiply(grad_input, grad_output, right, {addend}); });
   }
 };
 
 // A matrix that is stored in the compute dtype.
 class PlainWeight final : public DenseWeight {
  public:
-  explicit PlainWeight(Tensor matrix) : matrix_(std::move(matrix)) {}
+  // The last `room` columns are spare.
+  explicit PlainWeight(Tensor matrix, int64_t room = 0)
+      : matrix_(std::move(matrix)), width_(matrix_.size(1) - room) {}
 
-  Tensor matrix() const override { return matrix_; }
+  Tensor matrix() const override { return matrix_.narrow(1, 0, width_); }
+  Tensor room() const override { return width_ < matrix_.size(1) ? matrix_.slice(1, width_) : Tensor(); }
 
  private:
   Tensor matrix_;
+  int64_t width_;
 };
 
 // A matrix that is stored in 16 bits, and widened into the shared buffer for each float32 product.

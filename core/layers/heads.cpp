@@ -1,42 +1,50 @@
 #include "core/layers/heads.h"
 
+#include "core/layers/column_sums.h"
+
 namespace ringtune {
 namespace {
 
-Rope rope_between(const Tensor& input, const Tensor& output, const RotaryEmbedding& rotation, bool inverse) {
-  return {.dtype = dtype_of(input),
-          .input = input.const_data_ptr(),
-          .output = output.data_ptr(),
-          .cos = rotation.cos.const_data_ptr<float>(),
-          .sin = rotation.sin.const_data_ptr<float>(),
-          .input_stride = input.stride(0),
-          .output_stride = output.stride(0),
-          .tokens = input.size(0),
-          .heads = input.size(1),
-          .head_size = input.size(2),
-          .rotary_size = 2 * rotation.cos.size(1),
-          .inverse = inverse};
+RopeHeads plain_heads(const Tensor& fused, const HeadCounts& counts) {
+  return {.dtype = dtype_of(fused),
+          .tokens = fused.size(0),
+          .query_heads = static_cast<int>(counts.query),
+          .key_heads = static_cast<int>(counts.key_value),
+          .head_size = static_cast<int>(counts.size)};
 }
 
-Tensor all_heads(const Tensor& qkv, const HeadCounts& counts) {
-  return qkv.view({qkv.size(0), -1, counts.size});
+// The queries and keys come from `rotated`, and the values from `fused`. Both are [tokens, heads * size].
+Tensors views_of(const Tensor& rotated, const Tensor& fused, const HeadCounts& counts) {
+  const auto heads = [&](const Tensor& all, int64_t first, int64_t count) {
+    return all.view({all.size(0), -1, counts.size}).narrow(1, first, count);
+  };
+  return {heads(rotated, 0, counts.query), heads(rotated, counts.query, counts.key_value),
+          heads(fused, counts.query + counts.key_value, counts.key_value)};
 }
 
-Tensors views_of(const Tensor& qkv, const HeadCounts& counts) {
-  return all_heads(qkv, counts).split_with_sizes({counts.query, counts.key_value, counts.key_value}, 1);
+// Attention's backward pass was the last to need the product, so its memory takes the gradient.
+Tensors join_gradients(Device& device, const RopeHeads& heads, const Tensor& fused, const Tensors& gradients,
+                       bool leaves_gain_terms) {
+  device.run(RopeBackward{.heads = heads,
+                          .fused = fused.data_ptr(),
+                          .grad_query = address_of(gradients[0]),
+                          .grad_key = gradients[1].data_ptr(),
+                          .grad_value = gradients[2].data_ptr(),
+                          .leaves_gain_terms = leaves_gain_terms});
+  return {fused};
 }
 
 }  // namespace
 
-Heads split_heads(const Tensor& fused, const HeadCounts& counts) {
+Heads split_heads(const Pass& pass, const Tensor& fused, const HeadCounts& counts) {
+  Device& device = pass.compute.device;
   const Tensor values = detached(fused);
-  const Tensors heads = with_backward({fused}, views_of(values, counts), /*has_parameters=*/false,
-                                      [=](const Tensors& gradients) {
-                                        const Tensors parts = views_of(values, counts);
-                                        for (size_t i = counts.query > 0 ? 0 : 1; i < parts.size(); ++i)
-                                          parts[i].copy_(gradients[i]);
-                                        return Tensors{values};
-                                      });
+  const Tensors heads =
+      with_backward({fused}, views_of(values, values, counts), /*has_parameters=*/false,
+                    [=, &device](const Tensors& gradients) {
+                      return join_gradients(device, plain_heads(values, counts), values, gradients,
+                                            /*leaves_gain_terms=*/false);
+                    });
   return {heads[0], heads[1], heads[2]};
 }
 
@@ -50,30 +58,39 @@ RotaryEmbedding::RotaryEmbedding(const Pass& pass, const RopeSettings& settings)
   sin.mul_(settings.amplitude);
 }
 
-Tensor rotate(const Pass& pass, const Tensor& heads, const RotaryEmbedding& rotation) {
-  const Tensor values = detached(heads);
-  pass.compute.device.run(rope_between(values, values, rotation, /*inverse=*/false));
-  return with_backward({heads}, {values}, /*has_parameters=*/false, [=](const Tensors& gradients) {
-    pass.compute.device.run(rope_between(gradients[0], values, rotation, /*inverse=*/true));
-    return Tensors{values};
-  })[0];
-}
-
 Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& counts,
-                       const RotaryEmbedding& rotation) {
+                       const RotaryEmbedding& rotation, const std::optional<HeadNorms>& norms) {
+  Device& device = pass.compute.device;
   const Tensor values = detached(qkv);
-  const Tensor queries_and_keys = all_heads(values, counts).narrow(1, 0, counts.query + counts.key_value);
-  pass.compute.device.run(rope_between(queries_and_keys, queries_and_keys, rotation, /*inverse=*/false));
+  RopeHeads layout = plain_heads(values, counts);
+  layout.cos = rotation.cos.const_data_ptr<float>();
+  layout.sin = rotation.sin.const_data_ptr<float>();
+  layout.rotary_size = static_cast<int>(2 * rotation.cos.size(1));
 
-  const Tensors heads =
-      with_backward({qkv}, views_of(values, counts), /*has_parameters=*/false, [=](const Tensors& gradients) {
-        // Attention's backward pass was the last to need the product, so its memory takes the gradient.
-        const Tensors parts = views_of(values, counts);
-        pass.compute.device.run(rope_between(gradients[0], parts[0], rotation, /*inverse=*/true));
-        pass.compute.device.run(rope_between(gradients[1], parts[1], rotation, /*inverse=*/true));
-        parts[2].copy_(gradients[2]);
-        return Tensors{values};
-      });
+  // The norms' backward pass reads their input, so only without them does the rotation work in place.
+  Tensor rotated = values;
+  Tensor inverse_rms;
+  Tensors grad_gains(2);
+  if (norms) {
+    rotated = pass.compute.empty({values.size(0), counts.query_width() + counts.key_width()});
+    inverse_rms = device.empty({values.size(0), layout.rotated_heads()}, at::kFloat);
+    grad_gains = {norms->query.gain->gradient(), norms->key.gain->gradient()};
+    layout.query_gain = norms->query.gain->value.const_data_ptr();
+    layout.key_gain = norms->key.gain->value.const_data_ptr();
+    layout.inverse_rms = inverse_rms.data_ptr<float>();
+    layout.epsilon = static_cast<float>(norms->query.epsilon);
+  }
+  device.run(RopeForward{layout, values.const_data_ptr(), rotated.data_ptr(), rotated.size(1)});
+
+  const bool trains_gains = grad_gains[0].defined() || grad_gains[1].defined();
+  // The layout points into the tensors that are `held`.
+  const auto backward = [=, &device,
+                         held = Tensors{rotation.cos, rotation.sin, inverse_rms}](const Tensors& gradients) {
+    Tensors joined = join_gradients(device, layout, values, gradients, trains_gains);
+    for (size_t i = 0; i < grad_gains.size(); ++i) add_bias_gradient(device, grad_gains[i], gradients[i]);
+    return joined;
+  };
+  const Tensors heads = with_backward({qkv}, views_of(rotated, values, counts), trains_gains, backward);
   return {heads[0], heads[1], heads[2]};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/layers/pass.h"
+#include "core/layers/norms.h"
 
 // From fused products to attention's heads. Each backward pass reuses its input's memory.
 namespace ringtune {
@@ -23,7 +23,7 @@ struct Heads {
 };
 
 // Splits a fused q/k/v product into views. With no query heads in `counts`, a fused k/v product.
-Heads split_heads(const Tensor& fused, const HeadCounts& counts);
+Heads split_heads(const Pass& pass, const Tensor& fused, const HeadCounts& counts);
 
 struct RopeSettings {
   std::vector<float> inverse_frequencies;
@@ -38,10 +38,14 @@ struct RotaryEmbedding {
   Tensor sin;
 };
 
-// Rotates queries or keys in place.
-Tensor rotate(const Pass& pass, const Tensor& heads, const RotaryEmbedding& rotation);
-// split_heads and rotate in one, with fewer copies.
+// RMSNorm over each query head and each key head. Both have the same epsilon.
+struct HeadNorms {
+  RmsNorm query;
+  RmsNorm key;
+};
+
+// Splits a fused q/k/v product, normalises its queries and keys if there are norms, and rotates them.
 Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& counts,
-                       const RotaryEmbedding& rotation);
+                       const RotaryEmbedding& rotation, const std::optional<HeadNorms>& norms);
 
 }  // namespace ringtune

@@ -22,34 +22,60 @@ int64_t Linear::outputs() const {
   return total;
 }
 
-Cost Linear::cost(bool shares_input) const {
-  const bool keeps_input = !shares_input && (is_trained() || !lora.empty());
-  return {.kept = (keeps_input ? inputs : 0) + lora.total_rank(),
-          .working = inputs * (lora.has_dropout() ? 2 : 1) + lora.total_rank(),
-          .multiplies = inputs * outputs()};
+int64_t Linear::input_room() const {
+  const Tensor room = weight->room();
+  return room.defined() ? room.size(1) : 0;
 }
 
+Cost Linear::cost(bool shares_input) const {
+  const bool keeps_input = !shares_input && (is_trained() || !lora.empty());
+  const Cost adapters = lora.cost();
+  return {.kept = (keeps_input ? inputs : 0) + adapters.kept,
+          .working = inputs + adapters.working,
+          .multiplies = inputs * outputs(),
+          .room = may_join_lora ? lora.room() : 0};
+}
+
+// LoRA's products are bound by memory. So where it cannot join the frozen product, it only writes its term,
+// and that product, which has time to spare for reading, adds to it.
 Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& residual) const {
   Device& device = pass.compute.device;
-  const Tensor output =
-      weight->forward(device, detached(input), residual.defined() ? detached(residual) : bias);
-  if (residual.defined() && bias.defined()) output.add_(bias);
+  const Tensor values = detached(input);
+  const bool joins = input_room() > 0 && values.stride(0) == inputs + input_room();
+  const Lora::Reduced reduced =
+      lora.empty() ? Lora::Reduced{} : lora.reduce(pass, values, joins ? weight->room() : Tensor());
+  const Tensor output = pass.compute.empty({values.size(0), outputs()});
+  if (joins) {
+    const Tensor joined =
+        values.as_strided({values.size(0), inputs + reduced.values.size(1)}, values.strides());
+    weight->forward(device, joined, output, detached(residual), bias);
+  } else if (lora.outputs() == outputs() && weight->adds_in_place(device)) {
+    lora.expand(device, reduced, output, detached(residual));
+    weight->forward(device, values, output, output, bias);
+  } else {
+    weight->forward(device, values, output, detached(residual), bias);
+    if (!lora.empty()) lora.expand(device, reduced, output, output);
+  }
 
   // Only the parameters' gradients need the input.
   const bool has_parameters = is_trained() || !lora.empty();
-  const Tensor kept = has_parameters ? detached(input) : Tensor();
-  const Tensor reduced = lora.empty() ? Tensor() : lora.forward(pass, kept, output);
-
+  const Tensor kept = has_parameters ? values : Tensor();
   const bool input_needs_gradient = input.requires_grad();
   const bool has_residual = residual.defined();
-  return with_backward({input, residual}, {output}, has_parameters, [=, this](const Tensors& gradients) {
-    const Tensor& grad_output = gradients[0];
-    const Tensor grad_input =
-        input_needs_gradient ? weight->backward(pass.compute.device, grad_output) : Tensor();
-    if (is_trained()) add_own_gradients(*this, pass.compute.device, kept, grad_output);
-    if (!lora.empty()) lora.backward(pass, kept, reduced, grad_output, grad_input);
-    return Tensors{grad_input, has_residual ? grad_output : Tensor()};
-  })[0];
+  return with_backward(
+      {input, residual}, {output}, has_parameters, [=, this, &device](const Tensors& gradients) {
+        const Tensor& grad_output = gradients[0];
+        const Tensor grad_input =
+            input_needs_gradient ? pass.compute.empty({grad_output.size(0), inputs}) : Tensor();
+        const bool is_lora_first = !lora.empty() && weight->adds_in_place(device);
+        if (is_lora_first) lora.backward(pass, kept, reduced, grad_output, grad_input, /*adds=*/false);
+        if (input_needs_gradient)
+          weight->backward(device, grad_output, grad_input, is_lora_first ? grad_input : Tensor());
+        if (!lora.empty() && !is_lora_first)
+          lora.backward(pass, kept, reduced, grad_output, grad_input, /*adds=*/true);
+        if (is_trained()) add_own_gradients(*this, device, kept, grad_output);
+        return Tensors{grad_input, has_residual ? grad_output : Tensor()};
+      })[0];
 }
 
 }  // namespace ringtune

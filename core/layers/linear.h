@@ -21,7 +21,8 @@ struct Projection {
 struct Linear {
   std::vector<Projection> projections;
   int64_t inputs;
-  bool is_head = false;  // never quantised, and not among LoRA's default targets
+  bool is_head = false;        // never quantised, and not among LoRA's default targets
+  bool may_join_lora = false;  // the layer before it leaves its input_room
 
   std::unique_ptr<FrozenWeight> weight;
   Tensor bias;
@@ -30,6 +31,9 @@ struct Linear {
   int64_t outputs() const;
   // All its projections are trained whole, or none.
   bool is_trained() const { return projections.front().matrix->trained != nullptr; }
+  // The spare columns that each row of its input should have. LoRA then joins the frozen product, as
+  // [x, A x] * transpose([W, B]), and makes no pass of its own over the output.
+  int64_t input_room() const;
   // With `shares_input`, something else keeps the input anyway.
   Cost cost(bool shares_input = false) const;
   // The product is added to `residual` when there is one.

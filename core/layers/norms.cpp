@@ -4,12 +4,12 @@
 
 namespace ringtune {
 
-NormFork RmsNorm::fork(const Pass& pass, const Tensor& input) const {
+NormFork RmsNorm::fork(const Pass& pass, const Tensor& input, int64_t room) const {
   const Compute& compute = pass.compute;
-  const Tensor values = detached(input).contiguous();
-  const int64_t width = values.size(-1);
-  const int64_t rows = values.numel() / width;
-  const Tensor output = compute.empty(values.sizes());
+  const Tensor values = detached(input);
+  const int64_t rows = values.size(0);
+  const int64_t width = values.size(1);
+  const Tensor output = compute.empty_with_room(rows, width, room);
   const Tensor inverse_rms = compute.device.empty({rows}, at::kFloat);
   compute.device.run(RmsNormForward{.dtype = compute.dtype,
                                     .input = values.const_data_ptr(),
@@ -18,7 +18,8 @@ NormFork RmsNorm::fork(const Pass& pass, const Tensor& input) const {
                                     .inverse_rms = inverse_rms.data_ptr<float>(),
                                     .rows = rows,
                                     .width = width,
-                                    .epsilon = static_cast<float>(epsilon)});
+                                    .epsilon = static_cast<float>(epsilon),
+                                    .output_stride = width + room});
 
   const Tensors outputs = with_backward(
       {input}, {output, values}, gain->trained != nullptr, [=, this, &compute](const Tensors& gradients) {

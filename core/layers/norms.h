@@ -12,12 +12,13 @@ struct NormFork {
   Tensor residual;
 };
 
-// RMSNorm over the last dimension.
+// RMSNorm over each row.
 struct RmsNorm {
   const Weight* gain;
   double epsilon;
 
-  NormFork fork(const Pass& pass, const Tensor& input) const;
+  // `room` is the input_room of the linear layer that follows.
+  NormFork fork(const Pass& pass, const Tensor& input, int64_t room = 0) const;
   Tensor operator()(const Pass& pass, const Tensor& input) const { return fork(pass, input).normed; }
 };
 

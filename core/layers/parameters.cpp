@@ -11,9 +11,14 @@ Tensor stacked(const Tensor& first, int64_t rows) {
 }
 
 const Parameter& Parameters::declare(std::string name, std::vector<int64_t> shape, bool stacked) {
-  int64_t& end = shape.size() == 1 ? vectors_end_ : matrices_end_;
-  offsets_.push_back(stacked ? end : aligned(end));
+  const bool is_vector = shape.size() == 1;
+  int64_t& end = is_vector ? vectors_end_ : stack_end_;
+  offsets_.push_back(stacked ? end : aligned(is_vector ? vectors_end_ : matrices_end_));
   end = offsets_.back() + c10::multiply_integers(shape);
+  if (!is_vector) {
+    stack_rows_ = (stacked ? stack_rows_ : 0) + shape[0];
+    matrices_end_ = end + (aligned_for_products(stack_rows_) - stack_rows_) * shape[1];
+  }
   return parameters_.emplace_back(Parameter{std::move(name), std::move(shape)});
 }
 

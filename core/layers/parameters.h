@@ -24,7 +24,8 @@ Tensor stacked(const Tensor& first, int64_t rows);
 // matrices come first, and then the biases and gains, which weight decay spares.
 class Parameters {
  public:
-  // With `stacked`, the tensor lies directly under the last one of its kind.
+  // With `stacked`, the tensor lies directly under the last one of its kind. Zeros follow each stack, so it
+  // can be lengthened to aligned_for_products of its rows.
   const Parameter& declare(std::string name, std::vector<int64_t> shape, bool stacked = false);
   // Everything starts at zero.
   void allocate(const Compute& compute, bool with_gradients);
@@ -50,6 +51,8 @@ class Parameters {
 
   std::deque<Parameter> parameters_;
   std::vector<int64_t> offsets_;  // among the matrices, or among the vectors
+  int64_t stack_end_ = 0;         // of the last matrix
+  int64_t stack_rows_ = 0;
   int64_t matrices_end_ = 0;
   int64_t vectors_end_ = 0;
   Tensor masters_;

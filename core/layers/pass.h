@@ -15,6 +15,10 @@ struct Compute {
   AttentionKernel attention;
 
   Tensor empty(at::IntArrayRef sizes) const { return device.empty(sizes, scalar_type_of(dtype)); }
+  // A matrix whose rows are each followed by `room` more elements.
+  Tensor empty_with_room(int64_t rows, int64_t width, int64_t room) const {
+    return empty({rows, width + room}).narrow(1, 0, width);
+  }
 };
 
 // While generating: where a stream's keys and values are kept from one step to the next.

@@ -9,4 +9,7 @@ namespace ringtune {
 // them.
 void check_matrix_products(const Compute& compute);
 
+// The same for a product in FP8, with a scale for each row and each column.
+void check_fp8_product(const Compute& compute);
+
 }  // namespace ringtune

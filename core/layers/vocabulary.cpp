@@ -5,15 +5,15 @@
 namespace ringtune {
 namespace {
 
-// Calls product(slice of the head, its columns of the logits, whether it is the first) for each slice.
+// Calls product(slice of the head, the first of its tokens) for each slice.
 template <class Product>
-void for_each_slice(const LmHead& head, Device& device, const Tensor& logits, const Product& product) {
-  int64_t column = 0;
+void for_each_slice(const LmHead& head, Device& device, const Product& product) {
+  int64_t first = 0;
   for (const auto& slice : head.slices) {
     device.timed("head_products", [&] {
       const Tensor matrix = slice->matrix();
-      product(matrix, logits.narrow(1, column, matrix.size(0)), column == 0);
-      column += matrix.size(0);
+      product(matrix, first);
+      first += matrix.size(0);
     });
   }
 }
@@ -32,27 +32,29 @@ Tensor Embedding::operator()(const Compute& compute, const Tensor& ids) const {
 }
 
 Tensor LmHead::logits(const Compute& compute, const Tensor& hidden) const {
-  Tensor logits = compute.empty({hidden.size(0), rows()});
-  if (bias != nullptr) logits.copy_(bias->value);
-  for_each_slice(*this, compute.device, logits,
-                 [&](const Tensor& slice, const Tensor& columns, bool /*first*/) {
-                   compute.device.multiply(columns, hidden, slice.t(), /*adds=*/bias != nullptr, 1);
-                 });
-  return logits;
+  const Tensor padded = compute.empty({hidden.size(0), padded_rows()});
+  const Tensor biases = bias != nullptr ? stacked(bias->value.view(-1), padded_rows()) : Tensor();
+  for_each_slice(*this, compute.device, [&](const Tensor& slice, int64_t first) {
+    compute.device.multiply(padded.narrow(1, first, slice.size(0)), hidden, slice.t(),
+                            {.bias = biases.defined() ? biases.narrow(0, first, slice.size(0)) : Tensor()});
+  });
+  return padded.narrow(1, 0, rows());
 }
 
 void LmHead::backward(const Compute& compute, const Tensor& hidden, const Tensor& grad_logits,
                       const Tensor& grad_hidden) const {
-  for_each_slice(*this, compute.device, grad_logits,
-                 [&](const Tensor& slice, const Tensor& columns, bool first) {
-                   compute.device.multiply(grad_hidden, columns, slice, /*adds=*/!first, 1);
-                 });
+  Device& device = compute.device;
+  const Tensor padded = grad_logits.as_strided({hidden.size(0), padded_rows()}, {padded_rows(), 1});
+  for_each_slice(*this, device, [&](const Tensor& slice, int64_t first) {
+    device.multiply(grad_hidden, padded.narrow(1, first, slice.size(0)), slice,
+                    {.addend = first > 0 ? grad_hidden : Tensor()});
+  });
   if (matrix->trained != nullptr) {
-    compute.device.timed("head_products", [&] {
-      compute.device.accumulate_product(matrix->gradient(), grad_logits, hidden, 1);
+    device.timed("head_products", [&] {
+      device.accumulate_product(stacked(matrix->gradient(), padded_rows()), padded, hidden, 1);
     });
   }
-  if (bias != nullptr) add_bias_gradient(compute.device, bias->gradient(), grad_logits);
+  if (bias != nullptr) add_bias_gradient(device, stacked(bias->gradient(), padded_rows()), padded);
 }
 
 }  // namespace ringtune

@@ -18,7 +18,8 @@ struct Embedding {
   Tensor operator()(const Compute& compute, const Tensor& ids) const;
 };
 
-// The language model's head, which turns hidden states into a score for each token.
+// The language model's head, which turns hidden states into a score for each token. Its matrix and bias are
+// followed by zeros up to padded_rows, so that its products are aligned for any vocabulary.
 struct LmHead {
   Weight* matrix;
   Weight* bias;  // may be null
@@ -26,9 +27,11 @@ struct LmHead {
   std::vector<std::unique_ptr<DenseWeight>> slices;
 
   int64_t rows() const { return matrix->shape[0]; }
-  // Computes the logits without recording anything for autograd.
+  int64_t padded_rows() const { return aligned_for_products(rows()); }
+  // Computes the logits without recording anything for autograd. Their rows lie padded_rows apart.
   Tensor logits(const Compute& compute, const Tensor& hidden) const;
-  // Adds to the head's own gradients, and writes that of `hidden`.
+  // Adds to the head's own gradients, and writes that of `hidden`. The gradient lies where the logits did,
+  // with zeros between its rows.
   void backward(const Compute& compute, const Tensor& hidden, const Tensor& grad_logits,
                 const Tensor& grad_hidden) const;
 };

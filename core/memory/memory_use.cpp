@@ -64,6 +64,9 @@ class PassMemory {
  private:
   int64_t bytes(int64_t elements) const { return elements * needs_.element_bytes; }
   int64_t own(const BlockCost& block) const { return tokens_.at(block.stream); }
+  int64_t kept_by(const Cost& part) const {
+    return part.kept + (needs_.on_gpu && plan_.keep_expanded_weights ? part.room : 0);
+  }
   bool is_tiled(const BlockCost& block) const {
     return plan_.mlp_tile_tokens > 0 && plan_.mlp_tile_tokens < own(block);
   }
@@ -81,22 +84,25 @@ class PassMemory {
     // Float32 statistics for each head and norm.
     const int64_t statistics = 4 * (block.shape.heads * (block.source.kept > 0 ? 2 : 1) + 6);
     return own(block) * statistics +
-           bytes(own(block) * block.attention.kept + tokens_[0] * block.source.kept);
+           bytes(own(block) * kept_by(block.attention) + tokens_[0] * block.source.kept);
   }
 
   int64_t kept(const BlockCost& block) const {
-    return attention_kept(block) + bytes(own(block) * (is_tiled(block) ? block.mlp_inputs : block.mlp.kept));
+    return attention_kept(block) +
+           bytes(own(block) * (is_tiled(block) ? block.mlp_inputs : kept_by(block.mlp)));
   }
 
   int64_t while_running(const BlockCost& block) const {
-    const int64_t mlp = block.mlp.kept + block.mlp.working + block.width;
+    const int64_t mlp = kept_by(block.mlp) + block.mlp.working + block.width;
     const int64_t in_mlp =
         is_tiled(block) ? 2 * own(block) * block.mlp_inputs + plan_.mlp_tile_tokens * (mlp + 2 * block.width)
                         : own(block) * mlp;
     const int64_t in_attention =
         bytes(own(block) * (block.attention.working + block.width) + tokens_[0] * block.source.working) +
         in_kernel(block);
-    return attention_kept(block) + std::max(bytes(in_mlp), in_attention);
+    // An FP8 product's operand has a byte for each value. The widest is less than what its part keeps.
+    const int64_t codes = needs_.fp8 ? own(block) * std::max(block.attention.kept, block.mlp.kept) : 0;
+    return attention_kept(block) + std::max(bytes(in_mlp), in_attention) + codes;
   }
 
   // The attention kernel's gradients and workspaces.
@@ -110,7 +116,8 @@ class PassMemory {
     const int64_t results = bytes(queries * query_width + 2 * keys * key_width);
 
     if (needs_.attention == AttentionKernel::kBlocks) return trains_ ? results : 0;
-    if (attends_in_tiles(needs_.attention, head_size, has_dropout && trains_, window > 0 && window < longest))
+    if (attends_in_tiles(needs_.attention, needs_.element_bytes == 4, has_dropout && trains_,
+                         window > 0 && window < longest))
       return results + tiled_attention_bytes(queries, keys, longest, heads, head_size);
     if (!trains_ && needs_.attention != AttentionKernel::kEfficient) return bytes(longest * query_width);
     // The CPU's kernel works one sequence at a time, and copies its gradients into place.
@@ -118,13 +125,16 @@ class PassMemory {
       return results +
              bytes(std::min(longest, queries) * query_width + 2 * std::min(longest, keys) * key_width);
 
-    const int64_t sequences = std::clamp<int64_t>(
-        most_sequences(needs_.attention, plan_.micro_batch_tokens, longest), 1, needs_.workload.most_rows);
+    const auto sequences = [&](int64_t length) {
+      return std::min(plan_.most_rows(needs_.attention, length), needs_.workload.most_rows);
+    };
     // The GPU's kernels give each query head its own keys and values for a while, and sum in float32.
     const int64_t repeated = key_heads < heads ? bytes(2 * keys * query_width) : 0;
     if (needs_.attention == AttentionKernel::kFlash && head_size <= kLargestFlashHead)
-      return results + repeated + 4 * (queries + 128 * sequences) * (query_width + heads);
-    return results + 2 * repeated + 4 * 3 * sequences * (longest + 64) * query_width;
+      return results + repeated + 4 * (queries + 128 * sequences(longest)) * (query_width + heads);
+    // With dropout, the kernel's five operands and three results are padded.
+    const int64_t padded = sequences(longest) * (longest + 64) * query_width;
+    return results + 2 * repeated + 4 * 3 * padded + (has_dropout && trains_ ? bytes(8 * padded) : 0);
   }
 
   const MemoryNeeds& needs_;
@@ -150,11 +160,11 @@ int64_t bytes_per_generated_row(const MemoryNeeds& needs) {
     cached += block.cached * (load.beams * load.new_tokens + (block.stream == 0 ? load.longest_sequence : 1));
     cached += block.source.kept > 0 ? block.cached * load.longest_sequence : 0;
   }
-  // Each beam has its scores, twice more in float32, a token in flight and a list of its slots.
+  // Each beam has its scores, once more in float32, a token in flight and a list of its slots.
   const BlockCost& last = needs.blocks.back();
   const int64_t in_flight = last.attention.kept + last.mlp.kept + 4 * last.width;
   return needs.element_bytes * (cached + load.beams * (needs.scores_per_target + in_flight)) +
-         8 * load.beams * (needs.scores_per_target + load.longest_sequence + load.new_tokens);
+         4 * load.beams * (needs.scores_per_target + 3 * (load.longest_sequence + load.new_tokens));
 }
 
 // The libraries' own tensors: on the CPU, attention's tiles for each thread and float32 copies of 16-bit
@@ -162,7 +172,9 @@ int64_t bytes_per_generated_row(const MemoryNeeds& needs) {
 int64_t library_bytes(const MemoryNeeds& needs) {
   if (needs.on_gpu) return 32 * kMiB;
   const int64_t widened = needs.element_bytes < 4 ? 2 * kMiB + 1024 * needs.blocks.back().mlp.working : 0;
-  return kMiB / 2 + 3 * kMiB / 2 * needs.threads + widened;
+  const int64_t fp8_pieces =
+      needs.fp8 ? 4 * kFp8PieceRows * (2 * needs.blocks.back().mlp.kept + kFp8PieceRows) : 0;
+  return kMiB / 2 + 3 * kMiB / 2 * needs.threads + widened + fp8_pieces;
 }
 
 }  // namespace

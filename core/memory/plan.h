@@ -6,6 +6,7 @@
 
 #include "core/layers/block_cost.h"
 #include "kernels/attention.h"
+#include "kernels/rates.h"
 
 // How a rank computes its share of a step, and what that is decided from. No choice changes the result.
 namespace ringtune {
@@ -26,6 +27,10 @@ struct Workload {
   int64_t new_tokens = 0;
   int64_t beams = 0;  // 0 when nothing is generated
 
+  // Over all rows' tokens.
+  double mean_second_share = 0;
+  double mean_targets_per_token = 1;
+
   int64_t targets_among(int64_t tokens) const {
     return static_cast<int64_t>(std::ceil(static_cast<double>(tokens) * targets_per_token));
   }
@@ -37,11 +42,14 @@ struct MemoryNeeds {
   int ranks = 1;
   int threads = 1;
   AttentionKernel attention = AttentionKernel::kCpu;
-  int64_t element_bytes = 4;  // of the compute dtype
-  int64_t held_bytes = 0;     // what cuBLAS's workspaces hold already
+  int64_t element_bytes = 4;    // of the compute dtype
+  int64_t held_bytes = 0;       // what cuBLAS's workspaces hold already
+  Rates rates{700e12, 2700e9};  // in the compute dtype. A GPU that is not known counts as an H100
+  bool fp8 = false;
 
   int64_t stored_weight_bytes = 0;
   int64_t expanded_weight_bytes = 0;  // the base weights, if kept in the compute dtype
+  bool are_stored_expanded = false;   // keeping them so then only adds room for LoRA
   int64_t loading_bytes = 0;          // on top of the weights, before there are activations
   int64_t trained_values = 0;
   bool trains_all_weights = false;
@@ -79,7 +87,13 @@ struct Plan {
   int64_t mlp_tile_tokens = 0;  // 0: whole
   int64_t loss_chunk_rows = 0;
   int64_t generated_rows = 1;  // rows that generate at once
+  // What attention's workspaces may take for each token of micro_batch_tokens, counted in padded tokens.
+  int64_t attention_room = 2;
 
+  // In one micro-batch.
+  int64_t most_rows(AttentionKernel kernel, int64_t longest) const {
+    return std::max<int64_t>(1, attention_room * micro_batch_tokens / padded_length(kernel, longest));
+  }
   bool operator==(const Plan&) const = default;
 };
 

@@ -37,7 +37,7 @@ std::string describe(const Plan& plan, const MemoryNeeds& needs) {
   if (plan.mlp_tile_tokens > 0) parts.push_back(fmt::format("MLPs in tiles of {}", plan.mlp_tile_tokens));
   if (needs.workload.beams > 0)
     parts.push_back(fmt::format("generating for {} at once", count_of(plan.generated_rows, "row")));
-  if (needs.expanded_weight_bytes != needs.stored_weight_bytes)
+  if (!needs.are_stored_expanded)
     parts.emplace_back(plan.keep_expanded_weights ? "weights kept expanded" : "weights expanded as needed");
   if (plan.offload_optimizer) parts.emplace_back("optimiser offloaded");
 

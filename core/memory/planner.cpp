@@ -48,6 +48,14 @@ Values loss_chunk_sizes(const MemoryNeeds& needs) {
   return sizes;
 }
 
+// Short rows need more room than long ones to fill a micro-batch.
+Values attention_rooms(const MemoryNeeds& needs) {
+  const Workload& load = needs.workload;
+  const int64_t least = Plan{}.attention_room;
+  const int64_t enough = least * padded_length(needs.attention, load.mean_row) / load.mean_row;
+  return enough > least ? Values{least, enough} : Values{least};
+}
+
 // A step is divided evenly and into whole rows, so it cannot fill every size.
 int64_t tokens_in_a_pass(const Workload& load, int64_t micro_batch_tokens) {
   const int64_t room = std::min(micro_batch_tokens, load.most_tokens);
@@ -71,8 +79,9 @@ class Candidates {
     const Workload& load = needs.workload;
     vary(&Plan::micro_batch_tokens, choices.micro_batch_tokens, micro_batch_sizes(needs));
     for (Plan& plan : plans_) plan.planned_tokens = tokens_in_a_pass(load, plan.micro_batch_tokens);
+    vary(&Plan::attention_room, {}, attention_rooms(needs));
     vary(&Plan::recomputed_blocks, {}, recomputation_levels(needs, choices));
-    // Whoever asks for recomputation wants the memory.
+    // Whoever has all blocks recomputed wants the memory.
     const bool wants_memory =
         needs.trains && choices.recomputed_blocks.value_or(0) >= std::ssize(needs.blocks);
     vary(&Plan::keep_expanded_weights, choices.keep_expanded_weights,

@@ -3,63 +3,95 @@
 namespace ringtune {
 namespace {
 
-// What it costs to start a product, and to expand its weight, as so many more rows.
-struct Overheads {
-  double start;
-  double expansion;
+// What other work costs, in the multiplications of a large product that take as long.
+struct Prices {
+  double start;           // of a product, for each element of its weight
+  double launches = 0;    // the gaps between the kernels of one pass through a part of a block
+  double expansion;       // of each element of a weight
+  double activation;      // all kernels that a kept element passes through in one pass, LoRA's among them
+  double attention;       // each of attention's own multiplications
+  double frozen = 1;      // each multiplication by a block's frozen weight
+  double offloaded_byte;  // to the host and back
 };
-constexpr Overheads kCpu{32, 32};
-constexpr Overheads kGpu{512, 256};
-// Copies of activations overlap the products, but not wholly. The optimiser's overlap nothing: a GPU
-// multiplies about this often while a byte goes to the host and back.
+
+Prices prices_of(const MemoryNeeds& needs) {
+  if (!needs.on_gpu)
+    return {.start = 32, .expansion = 32, .activation = 150, .attention = 1.5, .frozen = needs.fp8 ? 2.0 : 1};
+  // A product of few rows leaves multiprocessors idle, and a faster card has more of them to fill.
+  constexpr double kStartSeconds = 1.1e-12;
+  constexpr double kLaunchSeconds = 30e-6;
+  constexpr double kHostBytesPerSecond = 25e9;
+  const double multiplies = needs.rates.flops / 2;
+  const double element = static_cast<double>(needs.element_bytes) * multiplies / needs.rates.bytes;
+  return {.start = kStartSeconds * multiplies,
+          .launches = kLaunchSeconds * multiplies,
+          .expansion = (needs.fp8 ? 4 : 1.25) * element,
+          .activation = 3.5 * element,
+          .attention = 2.4,
+          .frozen = needs.fp8 ? 0.7 : 1,
+          .offloaded_byte = 2 * multiplies / kHostBytesPerSecond};
+}
+
+// Copies of activations overlap the products, but not wholly. The optimiser's overlap nothing.
 constexpr double kActivationCopyShare = 0.03;
-constexpr double kMultipliesPerOffloadedByte = 1e4;
 constexpr double kOptimizerCopyShare = 0.01;
+// What LoRA's own pass over the outputs adds to the activations' price.
+constexpr double kUnjoinedShare = 0.1;
+// Attention has two products in its forward pass, and five in its backward pass.
+constexpr double kAttentionBackward = 2.5;
 
 }  // namespace
 
 StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
   const Workload& load = needs.workload;
-  const Overheads overheads = needs.on_gpu ? kGpu : kCpu;
-  const bool expands =
-      !plan.keep_expanded_weights && needs.expanded_weight_bytes != needs.stored_weight_bytes;
-  const int64_t most_rows =
-      std::max<int64_t>(1, most_sequences(needs.attention, plan.micro_batch_tokens, load.longest_sequence));
-  const int64_t tokens = std::min(
-      {plan.planned_tokens, std::max(plan.micro_batch_tokens, load.mean_row), most_rows * load.mean_row});
+  const Prices prices = prices_of(needs);
+  const bool expands = !plan.keep_expanded_weights && !needs.are_stored_expanded;
+  const bool joins_lora = needs.on_gpu && plan.keep_expanded_weights;
+  const int64_t tokens = std::min({plan.planned_tokens, std::max(plan.micro_batch_tokens, load.mean_row),
+                                   plan.most_rows(needs.attention, load.longest_sequence) * load.mean_row});
   const bool is_tiled = plan.mlp_tile_tokens > 0 && plan.mlp_tile_tokens < plan.planned_tokens;
   const double backward = needs.trains_all_weights ? 2 : 1;
   const double passes = needs.trains ? 1 + backward : 1;
 
   StepTime time;
-  const auto add_products = [&](double multiplies, int64_t rows, double& cause) {
-    cause += multiplies;
-    time.small_passes += multiplies * overheads.start / static_cast<double>(rows);
-    if (expands) time.expansion += multiplies * overheads.expansion / static_cast<double>(rows);
+  // One pass through a part of a block, which sees this share of the tokens, of `rows` at once.
+  const auto add_part = [&](double count, const Cost& part, double share, int64_t rows, double& cause) {
+    const double weights = count * static_cast<double>(part.multiplies);
+    cause += share * (weights * prices.frozen + count * static_cast<double>(part.kept) * prices.activation);
+    if (part.multiplies > 0)
+      time.small_passes += (weights * prices.start + count * prices.launches) / static_cast<double>(rows);
+    if (part.room > 0 && needs.on_gpu && !joins_lora)
+      time.expansion += kUnjoinedShare * share * count * static_cast<double>(part.kept) * prices.activation;
+    if (expands) time.expansion += weights * prices.expansion / static_cast<double>(rows);
   };
   for (int64_t index = 0; const BlockCost& block : needs.blocks) {
-    const auto attention = static_cast<double>(block.attention.multiplies + block.source.multiplies);
-    const auto mlp = static_cast<double>(block.mlp.multiplies);
-    const auto scores = static_cast<double>(block.multiplies_per_key() * load.mean_row);
+    const double first_share = 1 - load.mean_second_share;
+    const double share = block.stream > 0 ? load.mean_second_share : first_share;
+    // A causal query sees half of its sequence. An encoder's sees all of it, and a decoder's the source too.
+    const bool has_two_streams = needs.blocks.back().stream > 0;
+    const double seen = has_two_streams ? first_share + (block.stream > 0 ? share / 2 : 0) : 0.5;
+    const double scores =
+        share * seen * prices.attention * static_cast<double>(2 * block.multiplies_per_key() * load.mean_row);
     const int64_t mlp_rows = is_tiled ? std::min(tokens, plan.mlp_tile_tokens) : tokens;
     const auto add_passes = [&](double count, double& cause) {
-      add_products(count * attention, tokens, cause);
-      add_products(count * mlp, mlp_rows, cause);
-      cause += count * scores;
+      add_part(count, block.attention, share, tokens, cause);
+      add_part(count, block.source, first_share, tokens, cause);
+      add_part(count, block.mlp, share, mlp_rows, cause);
+      cause += scores * (count > 1 ? 1 + kAttentionBackward : 1);
     };
     add_passes(passes, time.products);
     if (index++ < plan.recomputed_blocks) add_passes(1, time.recomputation);
-    if (is_tiled && needs.trains) add_products(mlp, mlp_rows, time.tiling);
+    if (is_tiled && needs.trains) add_part(1, block.mlp, share, mlp_rows, time.tiling);
   }
 
-  const double head = passes * load.targets_per_token *
+  const double head = passes * load.mean_targets_per_token *
                       static_cast<double>(needs.scores_per_target * needs.blocks.back().width);
   time.products += head;
-  time.small_passes += head * overheads.start / static_cast<double>(std::min(tokens, plan.loss_chunk_rows));
+  time.small_passes += head * prices.start / static_cast<double>(std::min(tokens, plan.loss_chunk_rows));
 
   if (plan.offload_activations) time.offloading += kActivationCopyShare * time.products;
   if (plan.offload_optimizer) {
-    time.offloading += kOptimizerCopyShare * time.products + kMultipliesPerOffloadedByte *
+    time.offloading += kOptimizerCopyShare * time.products + prices.offloaded_byte *
                                                                  static_cast<double>(needs.optimizer_bytes) /
                                                                  static_cast<double>(load.most_tokens);
   }

@@ -10,6 +10,7 @@ struct PeftOptions {
   bool use_peft = true;
   bool load_in_4bit = true;
   bool bnb_4bit_use_double_quant = true;
+  bool fp8 = false;
   int64_t lora_r = 16;
   double lora_alpha = 32;
   double lora_dropout = 0;

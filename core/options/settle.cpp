@@ -45,8 +45,8 @@ void find_contradictions(const Options& options, const SettingMap& settings, Fau
   forbid(never_evaluates && options.early_stopping_patience, "eval_strategy", "early_stopping_patience");
   forbid(options.max_new_tokens && options.min_new_tokens > options.max_new_tokens, "max_new_tokens",
          "min_new_tokens");
-  forbid(options.recomputed_blocks && options.gradient_checkpointing == (options.recomputed_blocks == 0),
-         "gradient_checkpointing", "recomputed_blocks");
+  forbid(options.gradient_checkpointing == false && options.recomputed_blocks > 0, "gradient_checkpointing",
+         "recomputed_blocks");
   if (!options.use_peft && options.load_in_4bit && options.given.contains("load_in_4bit")) {
     const Setting& in_4bit = settings.at("load_in_4bit");
     forbid(settings.contains("use_peft"), "use_peft", "load_in_4bit");
@@ -56,6 +56,14 @@ void find_contradictions(const Options& options, const SettingMap& settings, Fau
                              "use_peft: true for QLoRA, or remove it.",
                              in_4bit.place));
     }
+  }
+  if (!options.use_peft && options.fp8) {
+    const Setting& fp8 = settings.at("fp8");
+    faults.add(
+        fp8.line,
+        fmt::format(
+            "{} is for frozen weights, and this run trains them all. Set use_peft: true, or remove it.",
+            fp8.place));
   }
   if (!options.use_peft && !options.adapter.empty()) {
     const Setting& use_peft = settings.at("use_peft");

@@ -356,6 +356,9 @@ OptionGroup device_options() {
         .field = switch_for("float16"),
         .help = "Sets dtype to float16, and wins over the other dtype options.",
         .sets = "dtype"},
+       {"fp8", kTunable, boolean(&O::fp8),
+        "Multiply by the blocks' frozen weights in FP8, which is faster and rounds more. A GPU needs sm_89 "
+        "and bfloat16."},
        {"all_reduce_dtype", kTunable,
         choice(&O::all_reduce_dtype, {{"float32", "fp32"}, {"bfloat16", "bf16"}}),
         "What the ranks sum their gradients in. bfloat16 halves the traffic, and rounds."},
@@ -375,11 +378,13 @@ OptionGroup device_options() {
        {"gradient_checkpointing",
         kFixesPlan,
         boolean(&O::gradient_checkpointing),
-        "Recompute activations in backward. Unset: chosen to fit.",
+        "True permits recomputing activations where memory is short, as leaving it unset does. False forbids "
+        "it.",
         {"activation_checkpointing"},
         "true"},
        {"recomputed_blocks", kFixesPlan, whole(&O::recomputed_blocks, 0, kMostCount),
-        "How many blocks recompute their activations. Unset: chosen to fit."},
+        "How many blocks recompute their activations. A number above the model's means all. Unset: chosen to "
+        "fit."},
        {"activation_offloading", kFixesPlan, boolean(&O::activation_offloading),
         "Keep the blocks' inputs in pinned host memory. Unset: chosen to fit."},
        {"offload_optimizer", kFixesPlan, boolean(&O::offload_optimizer),

@@ -14,7 +14,8 @@ inline Tensor cross_entropy(Device& device, const Tensor& scores, const Targets&
                           .gradient_scale = gradient_scale.const_data_ptr<float>(),
                           .losses = losses.data_ptr<float>(),
                           .rows = scores.size(0),
-                          .classes = scores.size(1)});
+                          .classes = scores.size(1),
+                          .stride = scores.stride(0)});
   return losses;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/layers/fp8_weight.h"
 #include "core/support/log.h"
 
 namespace ringtune {
@@ -45,7 +46,7 @@ int64_t head_slice_rows(const LmHead& head) {
   // A multiple of the libraries' tiles, or each slice would end in a thin and slow product.
   const int64_t most = kHeadSliceElements / head.matrix->shape[1];
   const int64_t tile = most >= 512 ? 512 : 64;
-  return std::clamp<int64_t>(most < tile ? most : most / tile * tile, 1, head.rows());
+  return std::clamp<int64_t>(most < tile ? most : most / tile * tile, 1, head.padded_rows());
 }
 
 // The size of the shared buffer that frozen weights are expanded into.
@@ -69,8 +70,15 @@ std::set<const Weight*> matrices_of_linears(const Layers& layers) {
   return matrices;
 }
 
-Tensor read(const Weight& weight, DType dtype, const WeightSource& source, Device& device) {
-  Tensor tensor = device.empty(weight.shape, scalar_type_of(dtype));
+// Any frozen tensor may be a head's, which wants zeros after its rows.
+int64_t padded_elements(const Weight& weight) {
+  return weight.elements() / weight.shape[0] * aligned_for_products(weight.shape[0]);
+}
+
+Tensor read_padded(const Weight& weight, DType dtype, const WeightSource& source, Device& device) {
+  const Tensor flat = device.empty({padded_elements(weight)}, scalar_type_of(dtype));
+  flat.slice(0, weight.elements()).zero_();
+  Tensor tensor = flat.narrow(0, 0, weight.elements()).view(weight.shape);
   source.read_into(weight, tensor, device);
   return tensor;
 }
@@ -78,8 +86,9 @@ Tensor read(const Weight& weight, DType dtype, const WeightSource& source, Devic
 QuantisedMatrix in_4_bits(const Weight& matrix, const WeightSource& source, const WeightFormat& format,
                           Device& device) {
   if (source.is_quantised()) return source.read_quantised(matrix, device);
-  return Nf4Quantiser(device,
-                      format.double_quantised)(read(matrix, source.form_of(matrix).dtype, source, device));
+  const Tensor values = device.empty(matrix.shape, scalar_type_of(source.form_of(matrix).dtype));
+  source.read_into(matrix, values, device);
+  return Nf4Quantiser(device, format.double_quantised)(values);
 }
 
 // Reads its matrix from the model's files again for each product.
@@ -100,12 +109,14 @@ std::unique_ptr<DenseWeight> dense(const Tensor& matrix, const Tensor& buffer) {
 
 // How one frozen linear layer is stored: what it takes on the device, and how it gets there. `buffer` is the
 // one that all weights expand into.
-struct LinearStorage {
+template <class Kind>
+struct Storage {
   int64_t bytes;
-  std::function<std::unique_ptr<FrozenWeight>(Device& device, const Tensor& buffer)> load;
+  std::function<std::unique_ptr<Kind>(Device& device, const Tensor& buffer)> load;
 };
+using DenseStorage = Storage<DenseWeight>;
 
-LinearStorage stored_in_4_bits(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+DenseStorage stored_in_4_bits(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
   int64_t bytes = 0;
   for (const Projection& projection : linear.projections) {
     const Weight& matrix = *projection.matrix;
@@ -134,7 +145,7 @@ Tensor read_stacked(const Linear& linear, const WeightSource& source, const Weig
   return matrix;
 }
 
-LinearStorage stored_dense(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+DenseStorage stored_dense(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
   const DType dtype = held_dtype(linear, source, format);
   const int64_t elements = linear.outputs() * linear.inputs;
   return {elements * size_of(dtype), [=, &linear, &source](Device& device, const Tensor& buffer) {
@@ -144,7 +155,7 @@ LinearStorage stored_dense(const Linear& linear, const WeightSource& source, con
           }};
 }
 
-LinearStorage stored_in_files(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+DenseStorage stored_in_files(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
   return {0, [&linear, &source, format](Device& device, const Tensor& buffer) {
             return std::make_unique<FileBackedWeight>([=, &linear, &source, &device] {
               return read_stacked(linear, source, format, buffer, device);
@@ -152,10 +163,39 @@ LinearStorage stored_in_files(const Linear& linear, const WeightSource& source, 
           }};
 }
 
-LinearStorage storage_of(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+DenseStorage stored_with_room(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+  const int64_t room = linear.lora.room();
+  return {linear.outputs() * (linear.inputs + room) * size_of(format.compute),
+          [=, &linear, &source](Device& device, const Tensor& buffer) {
+            const Tensor wide = buffer.new_zeros({linear.outputs(), linear.inputs + room});
+            wide.narrow(1, 0, linear.inputs).copy_(read_stacked(linear, source, format, buffer, device));
+            return std::make_unique<PlainWeight>(wide, room);
+          }};
+}
+
+DenseStorage dense_storage_of(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
+  if (format.storage == WeightStorage::kExpanded && format.joins_lora && linear.may_join_lora &&
+      !linear.lora.empty())
+    return stored_with_room(linear, source, format);
   if (format.storage == WeightStorage::kInFiles) return stored_in_files(linear, source, format);
   if (is_held_in_4_bits(linear, source, format)) return stored_in_4_bits(linear, source, format);
   return stored_dense(linear, source, format);
+}
+
+Storage<FrozenWeight> storage_of(const Linear& linear, const WeightSource& source,
+                                 const WeightFormat& format) {
+  const DenseStorage dense = dense_storage_of(linear, source, format);
+  if (!format.fp8 || linear.is_head || !Fp8Weight::can_hold(linear.outputs(), linear.inputs))
+    return {dense.bytes, dense.load};
+  if (format.storage != WeightStorage::kExpanded) {
+    return {dense.bytes, [dense](Device& device, const Tensor& buffer) {
+              return std::make_unique<Fp8Weight>(dense.load(device, buffer));
+            }};
+  }
+  return {Fp8Weight::kept_bytes(linear.outputs(), linear.inputs),
+          [&linear, &source, format](Device& device, const Tensor& buffer) {
+            return std::make_unique<Fp8Weight>(device, read_stacked(linear, source, format, buffer, device));
+          }};
 }
 
 class Loader {
@@ -173,13 +213,14 @@ class Loader {
 
   void load_frozen(Weight& weight) {
     Tensor& shared = frozen_[weight.stored_name];
-    if (!shared.defined()) shared = read(weight, held_dtype(weight, source_, format_), source_, device_);
+    if (!shared.defined())
+      shared = read_padded(weight, held_dtype(weight, source_, format_), source_, device_);
     weight.value = shared;
   }
 
   void connect(LmHead& head) const {
-    const Tensor& matrix = head.matrix->value;
-    const int64_t rows = dtype_of(matrix) == format_.compute ? head.rows() : head_slice_rows(head);
+    const Tensor matrix = stacked(head.matrix->value, head.padded_rows());
+    const int64_t rows = dtype_of(matrix) == format_.compute ? head.padded_rows() : head_slice_rows(head);
     for (const Tensor& slice : matrix.split(rows)) head.slices.push_back(dense(slice, buffer_));
   }
 
@@ -215,13 +256,16 @@ void read_frozen_matrix(const Linear& linear, const Weight& matrix, const Weight
 }
 
 int64_t base_weight_bytes(const Layers& layers, const WeightSource& source, const WeightFormat& format) {
-  int64_t bytes = buffer_elements(layers) * size_of(format.compute);
+  // To quantise a matrix for an FP8 product takes a transposed copy and its codes.
+  const bool quantises_again = format.fp8 && format.storage != WeightStorage::kExpanded;
+  int64_t bytes =
+      buffer_elements(layers) * (quantises_again ? 2 * size_of(format.compute) + 1 : size_of(format.compute));
   const std::set<const Weight*> matrices = matrices_of_linears(layers);
   std::set<std::string> counted;
   for (const Weight& weight : layers.weights) {
     if (weight.trained != nullptr || matrices.contains(&weight) || !counted.insert(weight.stored_name).second)
       continue;
-    bytes += weight.elements() * size_of(held_dtype(weight, source, format));
+    bytes += padded_elements(weight) * size_of(held_dtype(weight, source, format));
   }
 
   for (const Linear& linear : layers.linears) {
@@ -235,7 +279,7 @@ int64_t base_weight_bytes(const Layers& layers, const WeightSource& source, cons
 
 int64_t loading_bytes(const Layers& layers, const WeightSource& source, const WeightFormat& format) {
   const std::set<const Weight*> matrices = matrices_of_linears(layers);
-  int64_t largest = 0;
+  int64_t largest = format.fp8 ? buffer_elements(layers) * size_of(format.compute) : 0;
   for (const Weight& weight : layers.weights) {
     const bool is_quantised = matrices.contains(&weight) && (format.nf4 || source.is_quantised());
     // A byte for each element covers its code and its exact scale.

@@ -7,7 +7,7 @@ namespace ringtune {
 
 enum class WeightStorage {
   kCompact,   // in 4 bits or in the file's dtype, and expanded for each product
-  kExpanded,  // in the compute dtype
+  kExpanded,  // as the products take them: in the compute dtype, or in FP8
   kInFiles,   // only in the model's files: the blocks' matrices are read again for each product
 };
 
@@ -16,6 +16,8 @@ struct WeightFormat {
   bool nf4;  // a checkpoint that is in 4 bits already keeps its own format
   bool double_quantised;
   WeightStorage storage;
+  bool fp8 = false;         // the blocks' frozen products
+  bool joins_lora = false;  // an expanded matrix gets room for LoRA's B, which pays on a GPU
 };
 
 // What load_base_weights leaves on the device, besides the parameters.

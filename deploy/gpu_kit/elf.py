@@ -42,6 +42,7 @@ def relocate(original: Path, copy: Path, libraries: Path) -> None:
     copy.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(original, copy)
     copy.chmod(0o755)
+    output_of("strip", "--strip-unneeded", copy)
     search_path = f"$ORIGIN/{os.path.relpath(libraries, copy.parent)}"
     # RPATH comes before LD_LIBRARY_PATH, which may name another MPI.
     output_of("patchelf", "--force-rpath", "--set-rpath", search_path, copy)

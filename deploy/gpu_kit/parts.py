@@ -15,13 +15,13 @@ from deploy.gpu_kit.table import FAILED, Row
 
 # In the order in which they run: what tells most comes first.
 SECONDS_OF_PART = {
-    "doctor": 35,
+    "doctor": 30,
     "kernels": 35,
-    "speed": 170,
-    "models": 75,
-    "memory": 70,
-    "nccl": 45,
-    "sanitizer": 35,
+    "speed": 220,
+    "models": 65,
+    "memory": 55,
+    "nccl": 30,
+    "sanitizer": 30,
 }
 DEADLINE = sum(SECONDS_OF_PART.values())
 

@@ -10,7 +10,7 @@ namespace ringtune::cpu {
 void run(const CrossEntropy& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.rows, op.classes, [op](int64_t row) {
-      T* logits = static_cast<T*>(op.logits) + row * op.classes;
+      T* logits = static_cast<T*>(op.logits) + row * op.stride;
       const float largest = fold(
           op.classes, std::numeric_limits<float>::lowest(), [=](int64_t i) { return widen(logits[i]); },
           [](float left, float right) { return left < right ? right : left; });
@@ -24,6 +24,7 @@ void run(const CrossEntropy& op) {
 #pragma omp simd
       for (int64_t i = 0; i < op.classes; ++i) store(logits[i], odds(i) * factor);
       store(logits[label], label_gradient);
+      std::fill(logits + op.classes, logits + op.stride, T{});
     });
   });
 }

@@ -11,7 +11,7 @@ void run(const RmsNormForward& op) {
     parallel_for(op.rows, op.width, [op](int64_t row) {
       const T* input = static_cast<const T*>(op.input) + row * op.width;
       const T* weight = static_cast<const T*>(op.weight);
-      T* output = static_cast<T*>(op.output) + row * op.width;
+      T* output = static_cast<T*>(op.output) + row * op.output_stride;
       const float squares = sum(op.width, [=](int64_t i) { return widen(input[i]) * widen(input[i]); });
       const float inverse_rms = 1 / std::sqrt(squares / static_cast<float>(op.width) + op.epsilon);
       op.inverse_rms[row] = inverse_rms;

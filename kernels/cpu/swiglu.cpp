@@ -14,7 +14,7 @@ void run(const SwiGluForward& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.rows, op.width, [op](int64_t row) {
       const T* gate_up = static_cast<const T*>(op.gate_up) + row * 2 * op.width;
-      T* output = static_cast<T*>(op.output) + row * op.width;
+      T* output = static_cast<T*>(op.output) + row * op.output_stride;
 #pragma omp simd
       for (int64_t i = 0; i < op.width; ++i) {
         const float gate = widen(gate_up[i]);

@@ -14,13 +14,18 @@ struct Plus {
 
 struct Larger {
   __device__ __forceinline__ float operator()(float left, float right) const { return fmaxf(left, right); }
+  template <class Value>
+  __device__ __forceinline__ Value operator()(Value left, Value right) const {
+    return left < right ? right : left;
+  }
 };
 
+// Over each run of `lanes`, which is a power of two.
 template <class Value, class Combine>
-__device__ __forceinline__ Value reduce_warp(Value value, Combine combine) {
+__device__ __forceinline__ Value reduce_warp(Value value, Combine combine, int lanes = kWarpSize) {
 #pragma unroll
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, distance));
+    if (distance < lanes) value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, distance));
   }
   return value;
 }

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_forward_kernel(RmsNormFo
     const Floats<N> weight = load_vector<T, N>(op.weight, column);
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = weight[i] * round_to<T>(values[i] * inverse_rms);
-    store_vector<T, N>(op.output, start + column, values);
+    store_vector<T, N>(op.output, block_index() * op.output_stride + column, values);
   });
 }
 
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_backward_kernel(RmsNormB
 }  // namespace
 
 void run(const RmsNormForward& op, Stream stream) {
-  with_vectors(op.dtype, {op.input, op.weight, op.output}, {op.width}, [&]<class T, int N> {
+  with_vectors(op.dtype, {op.input, op.weight, op.output}, {op.width, op.output_stride}, [&]<class T, int N> {
     launch(rms_norm_forward_kernel<T, N>, op, op.rows, threads_for(op.width / N), stream);
   });
 }

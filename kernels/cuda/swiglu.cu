@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kMaxThreads) swiglu_forward_kernel(SwiGluForwa
     Floats<N> values = load_vector<T, N>(op.gate_up, 2 * start + op.width + column);
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] *= gate[i] * sigmoid_of(gate[i]);
-    store_vector<T, N>(op.output, start + column, values);
+    store_vector<T, N>(op.output, block_index() * op.output_stride + column, values);
   });
 }
 
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kMaxThreads) swiglu_backward_kernel(SwiGluBack
 }  // namespace
 
 void run(const SwiGluForward& op, Stream stream) {
-  with_vectors(op.dtype, {op.gate_up, op.output}, {op.width}, [&]<class T, int N> {
+  with_vectors(op.dtype, {op.gate_up, op.output}, {op.width, op.output_stride}, [&]<class T, int N> {
     launch(swiglu_forward_kernel<T, N>, op, op.rows, threads_for(op.width / N), stream);
   });
 }

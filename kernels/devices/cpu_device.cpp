@@ -22,7 +22,9 @@ CpuDevice::CpuDevice(int local_ranks)
                  .place = at::kCPU,
                  .is_gpu = false,
                  .has_bfloat16 = true,
-                 .has_flash_attention = false},
+                 .has_flash_attention = false,
+                 .has_fp8 = true,
+                 .fp8_adds_in_place = true},
                 local_ranks) {}
 
 CpuDevice::CpuDevice(Traits traits, int local_ranks) : Device(std::move(traits)), local_ranks_(local_ranks) {
@@ -34,27 +36,42 @@ void CpuDevice::dispatch(const Op& op) {
   std::visit([](const auto& operands) { cpu::run(operands); }, op);
 }
 
-at::Tensor CpuDevice::product(const at::Tensor& left, const at::Tensor& right, const at::Tensor& addend) {
-  if (!onednn_is_faster(left, right, 1)) return Device::product(left, right, addend);
-  at::Tensor result = empty({left.size(0), right.size(1)}, at::kFloat);
-  if (addend.defined()) result.copy_(addend);
-  multiply_with_onednn(result, left, right, addend.defined(), 1);
-  return result;
+void CpuDevice::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                         const ProductTerms& terms) {
+  const bool adds = start_from_terms(result, terms);
+  if (onednn_is_faster(left, right, terms.scale)) {
+    multiply_with_onednn(result, left, right, adds, terms.scale);
+  } else {
+    result.addmm_(left, right, adds ? 1 : 0, terms.scale);
+  }
 }
 
-void CpuDevice::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
-                         float scale) {
-  if (onednn_is_faster(left, right, scale)) {
-    multiply_with_onednn(result, left, right, adds, scale);
-  } else {
-    Device::multiply(result, left, right, adds, scale);
+// This gives a GPU's numbers, and none of its speed. It goes in pieces, so that the float32 copies stay
+// small.
+void CpuDevice::multiply_fp8(const at::Tensor& result, const Fp8Matrix& left, const Fp8Matrix& right,
+                             const ProductTerms& terms) {
+  for (int64_t row = 0; row < result.size(0); row += kFp8PieceRows) {
+    const auto rows = [&](const at::Tensor& whole) { return whole.slice(0, row, row + kFp8PieceRows); };
+    const at::Tensor wide_left = rows(left.codes).to(at::kFloat);
+    for (int64_t column = 0; column < result.size(1); column += kFp8PieceRows) {
+      const auto columns = [&](const at::Tensor& whole) {
+        return whole.slice(0, column, column + kFp8PieceRows);
+      };
+      const auto piece = [&](const at::Tensor& whole) { return columns(rows(whole).t()).t(); };
+      const at::Tensor sums = empty(piece(result).sizes(), at::kFloat);
+      multiply(sums, wide_left, columns(right.codes).to(at::kFloat).t(), {});
+      sums.mul_(rows(left.scales)).mul_(columns(right.scales).t());
+      if (terms.addend.defined()) sums.add_(piece(terms.addend));
+      if (terms.bias.defined()) sums.add_(columns(terms.bias));
+      piece(result).copy_(sums);
+    }
   }
 }
 
 void CpuDevice::accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                                    float scale) {
   if (left.scalar_type() == at::kFloat) {
-    multiply(sum, left.t(), right, /*adds=*/true, scale);
+    multiply(sum, left.t(), right, {.addend = sum, .scale = scale});
     return;
   }
   // The product goes in pieces, so that the float32 copies stay small.

@@ -9,9 +9,10 @@ class CpuDevice : public Device {
   // The node's free memory is divided among its `local_ranks`.
   explicit CpuDevice(int local_ranks);
 
-  at::Tensor product(const at::Tensor& left, const at::Tensor& right, const at::Tensor& addend) override;
-  void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
-                float scale) override;
+  void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                const ProductTerms& terms) override;
+  void multiply_fp8(const at::Tensor& result, const Fp8Matrix& left, const Fp8Matrix& right,
+                    const ProductTerms& terms) override;
   void accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                           float scale) override;
   at::Tensor pinned(at::IntArrayRef sizes, at::ScalarType type) const override { return empty(sizes, type); }

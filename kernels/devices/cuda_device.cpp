@@ -8,6 +8,7 @@
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/CUDAEvent.h>
 #include <ATen/cuda/Exceptions.h>
+#include <ATen/ops/_scaled_mm.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/AllocatorConfig.h>
@@ -20,7 +21,7 @@
 #include <cstring>
 
 #include "kernels/devices/cards.h"
-#include "kernels/devices/column_major.h"
+#include "kernels/devices/cublas_products.h"
 #include "kernels/out_of_memory.h"
 
 namespace ringtune {
@@ -62,11 +63,6 @@ class CudaTransfer final : public Transfer {
   bool awaited_ = false;
 };
 
-cudaDataType_t cuda_type_of(DType dtype) {
-  if (dtype == DType::kFloat32) return CUDA_R_32F;
-  return dtype == DType::kBfloat16 ? CUDA_R_16BF : CUDA_R_16F;
-}
-
 // All computation is on the default stream, in the backward thread too.
 class CudaDevice final : public Device {
  public:
@@ -75,21 +71,41 @@ class CudaDevice final : public Device {
                 .place = at::Device(at::kCUDA, index),
                 .is_gpu = true,
                 .has_bfloat16 = 10 * properties.major >= kAmpere,
-                .has_flash_attention = 10 * properties.major >= kAmpere}),
+                .has_flash_attention = 10 * properties.major >= kAmpere,
+                .has_fp8 = 10 * properties.major + properties.minor >= kAda,
+                .fp8_adds_in_place = cublas_lt_scales_rows(properties.major)}),
         index_(index),
         total_bytes_(properties.totalGlobalMem),
         compute_(c10::cuda::getDefaultCUDAStream(index)),
         copies_(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, index)) {}
 
+  void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                const ProductTerms& terms) override {
+    const bool would_copy =
+        terms.bias.defined() ||
+        (terms.addend.defined() && terms.addend.const_data_ptr() != result.const_data_ptr());
+    if (would_copy && multiply_with_cublas_lt(result, left, right, terms, stream())) return;
+    result.addmm_(left, right, start_from_terms(result, terms) ? 1 : 0, terms.scale);
+  }
+
+  void multiply_fp8(const at::Tensor& result, const Fp8Matrix& left, const Fp8Matrix& right,
+                    const ProductTerms& terms) override {
+    const at::Tensor& addend = terms.addend;
+    if (addend.defined() && traits().fp8_adds_in_place &&
+        multiply_with_cublas_lt(result, left.codes, right.codes.t(), terms, stream(), left.scales,
+                                right.scales))
+      return;
+    const bool is_in_place = addend.defined() && addend.const_data_ptr() == result.const_data_ptr();
+    at::Tensor output = is_in_place ? result.new_empty(result.sizes()) : result;
+    at::_scaled_mm_out(output, left.codes, right.codes.t(), left.scales, right.scales.view({1, -1}),
+                       terms.bias.defined() ? std::optional(terms.bias) : std::nullopt,
+                       /*scale_result=*/std::nullopt, result.scalar_type(), /*use_fast_accum=*/false);
+    if (addend.defined()) result.add_(is_in_place ? output : addend);
+  }
+
   void accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                           float scale) override {
-    const ColumnMajorProduct product = as_column_major(sum, left, right);
-    const cudaDataType_t type = cuda_type_of(dtype_of(left));
-    const float one = 1;
-    TORCH_CUDABLAS_CHECK(cublasGemmEx(at::cuda::getCurrentCUDABlasHandle(), CUBLAS_OP_N, CUBLAS_OP_T,
-                                      product.m, product.n, product.k, &scale, product.a, type, product.lda,
-                                      product.b, type, product.ldb, &one, product.c, CUDA_R_32F, product.ldc,
-                                      CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+    accumulate_with_cublas(sum, left, right, scale);
   }
 
   cuda::Stream stream() const override { return compute_.stream(); }

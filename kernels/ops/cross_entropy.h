@@ -8,12 +8,13 @@ namespace ringtune {
 struct CrossEntropy {
   static constexpr const char* kName = "cross_entropy";
   DType dtype;
-  void* logits;                 // [rows, classes]
+  void* logits;                 // [rows, stride]
   const int64_t* labels;        // [rows], each in [0, classes)
   const float* gradient_scale;  // one value, in device memory because it changes each step
   float* losses;                // [rows]
   int64_t rows;
   int64_t classes;
+  int64_t stride;  // the columns past the classes are padding, and become 0
 };
 
 }  // namespace ringtune

@@ -25,4 +25,11 @@ RINGTUNE_HOST_DEVICE constexpr int64_t divide_up(int64_t count, int64_t size) {
   return (count + size - 1) / size;
 }
 
+// cuBLAS's fast kernels want each row of a 16-bit matrix to be whole vectors of 16 bytes.
+inline constexpr int64_t kProductAlignment = 8;
+
+constexpr int64_t aligned_for_products(int64_t size) {
+  return divide_up(size, kProductAlignment) * kProductAlignment;
+}
+
 }  // namespace ringtune

@@ -15,6 +15,7 @@ struct RmsNormForward {
   int64_t rows;
   int64_t width;
   float epsilon;
+  int64_t output_stride;  // elements from one row to the next
 };
 
 struct RmsNormBackward {

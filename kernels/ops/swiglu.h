@@ -12,6 +12,7 @@ struct SwiGluForward {
   void* output;         // [rows, width]
   int64_t rows;
   int64_t width;
+  int64_t output_stride;  // elements from one row to the next
 };
 
 struct SwiGluBackward {

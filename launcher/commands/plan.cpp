@@ -3,6 +3,7 @@
 #include "core/batching/distributed_sampler.h"
 #include "core/checkpoint/output_folder.h"
 #include "core/memory/plan_text.h"
+#include "core/memory/step_time.h"
 #include "core/options/checkpoint_options.h"
 #include "core/options/device_options.h"
 #include "core/options/memory_options.h"
@@ -16,6 +17,7 @@
 #include "distributed/collectives/together.h"
 #include "kernels/devices/gpu_survey.h"
 #include "launcher/commands/command.h"
+#include "launcher/job/device_rates.h"
 #include "launcher/job/shortage.h"
 #include "launcher/job/worker.h"
 
@@ -37,7 +39,11 @@ AvailableDevice own_device(const Invocation& invocation, int ranks) {
   // The ranks that --nproc would start share this node.
   const int sharing = ranks / invocation.world.size();
   device.free.host /= sharing;
-  if (!device.spec.on_gpu) device.free.device /= sharing;
+  if (!device.spec.on_gpu) {
+    device.free.device /= sharing;
+    device.spec.rates = rates_of(worker.compute());
+    device.spec.rates->flops /= sharing;
+  }
   device.spec.threads = std::max(1, device.spec.threads / sharing);
   // Those ranks would connect NCCL too, which takes memory.
   const auto overhead = [&](int count) {
@@ -64,6 +70,26 @@ const char* method_name(const FrozenOptions& options) {
   return options.peft().load_in_4bit ? "qlora" : "lora";
 }
 
+// Of the training steps alone, without loading, evaluations, saves or the link between the ranks.
+double training_seconds(const BatchSampler& batches, const MemoryNeeds& needs, const Plan& plan,
+                        double balance) {
+  const auto tokens =
+      static_cast<double>(batches.total_steps() * batches.batch_size() * needs.workload.mean_row);
+  return tokens / needs.ranks / balance * seconds_per_token(needs, plan);
+}
+
+// Whether the run gains nothing by rounding its base to 4 bits.
+bool is_as_fast_unquantised(const Job& job, const DeviceSpec& device, const MemoryLimits& limits,
+                            double seconds) {
+  constexpr double kSameSpeed = 1.01;
+  TrainingMethod method(job.options);
+  if (!method.peft.load_in_4bit || job.config->has("quantization_config")) return false;
+  method.peft.load_in_4bit = false;
+  const MemoryNeeds needs = memory_needs_without_weights(job, method, device);
+  const std::optional<Plan> plan = choose_plan(needs, plan_choices(job.options), limits);
+  return plan && seconds_per_token(needs, *plan) <= kSameSpeed * seconds;
+}
+
 void print_plan(const Job& job, const AvailableDevice& device) {
   const FrozenOptions& options = job.options;
   const BatchSampler batches = job.batches();
@@ -78,22 +104,29 @@ void print_plan(const Job& job, const AvailableDevice& device) {
   const std::vector<ShortRowPlan> faster = short_row_plans(needs, plan_choices(options), limits, plan);
   const double balance =
       DistributedSampler(batches, job.data, *job.task, needs.blocks, device.spec.ranks).balance();
+  const bool has_time = !shortage && device.spec.rates;
+  const double seconds = training_seconds(batches, needs, plan, balance);
+  const bool needs_no_4_bits =
+      !shortage && is_as_fast_unquantised(job, device.spec, limits, seconds_per_token(needs, plan));
 
   if (options.output().json) {
-    nlohmann::ordered_json result{{"fits", !shortage},
-                                  {"task", job.task_type->name},
-                                  {"method", method_name(options)},
-                                  {"planned_memory_bytes", most_tensor_bytes(needs, plan, faster)},
-                                  {"device_memory_bytes", use.total()},
-                                  {"available_bytes", limits.device},
-                                  {"host_memory_bytes", use.host()},
-                                  {"memory", as_json(use)},
-                                  {"plan", as_json(plan)},
-                                  {"speed_bound", describe_speed(needs, plan)},
-                                  {"world_size", device.spec.ranks},
-                                  {"rank_balance", balance},
-                                  {"global_batch_size", batches.batch_size()},
-                                  {"steps", batches.total_steps()}};
+    nlohmann::ordered_json result{
+        {"fits", !shortage},
+        {"task", job.task_type->name},
+        {"method", method_name(options)},
+        {"planned_memory_bytes", most_tensor_bytes(needs, plan, faster)},
+        {"device_memory_bytes", use.total()},
+        {"available_bytes", limits.device},
+        {"host_memory_bytes", use.host()},
+        {"memory", as_json(use)},
+        {"plan", as_json(plan)},
+        {"speed_bound", describe_speed(needs, plan)},
+        {"world_size", device.spec.ranks},
+        {"rank_balance", balance},
+        {"global_batch_size", batches.batch_size()},
+        {"steps", batches.total_steps()},
+        {"estimated_train_seconds", has_time ? nlohmann::ordered_json(seconds) : nullptr},
+        {"as_fast_unquantised", needs_no_4_bits}};
     for (const Remedy& remedy : shortage ? shortage->remedies : std::vector<Remedy>{})
       result["remedies"].push_back({{"options", remedy.options}, {"device_memory_bytes", remedy.bytes}});
     print_result(result.dump() + "\n");
@@ -110,6 +143,11 @@ void print_plan(const Job& job, const AvailableDevice& device) {
                     count_of(device.spec.ranks, "rank"), name_of(device.spec.dtype), device.name,
                     format_bytes(limits.device), memory_table(needs, plan),
                     describe(plan, needs) + describe(faster), describe_speed(needs, plan)));
+    if (has_time) print_result(fmt::format("Training takes an estimated {}.\n", format_duration(seconds)));
+    if (needs_no_4_bits)
+      print_result(
+          "LoRA on the unquantised weights fits too, at the same speed. --load_in_4bit false spares the "
+          "rounding to 4 bits.\n");
     if (balance < 0.95) {
       print_result(fmt::format(
           "Ranks would wait {:.0f}% of the time for the busiest. A larger batch evens that out.\n",

@@ -7,6 +7,7 @@
 #include "core/options/memory_options.h"
 #include "core/support/error.h"
 #include "core/support/units.h"
+#include "launcher/job/device_rates.h"
 
 namespace ringtune {
 namespace {
@@ -47,6 +48,17 @@ AttentionKernel choose_attention(AttentionChoice choice, const Device::Traits& d
                                                             : AttentionKernel::kEfficient;
 }
 
+void check_fp8(const DeviceSpec& device) {
+  if (!device.has_fp8) {
+    reject(
+        "fp8 needs a GPU of sm_89 or newer, such as an L4, an RTX 4090 or an H100, and this one is older. "
+        "Leave the option out.");
+  }
+  if (device.on_gpu && device.dtype != DType::kBfloat16)
+    reject("fp8 on a GPU needs bfloat16 for all else, and the dtype is {}. Use --bf16, or leave fp8 out.",
+           name_of(device.dtype));
+}
+
 const Card* card_of(std::string_view key) {
   return key.empty() ? nullptr : std::ranges::find(kCards, key, &Card::key);
 }
@@ -59,14 +71,17 @@ AvailableDevice imagined_device(const FrozenOptions& options, const Card* card, 
       on_gpu ? "a GPU of " + format_bytes(options.memory().memory_limit.value_or(0)) : "the CPU";
   if (card != nullptr) name = fmt::format("the {}", card->name);
 
-  const Device::Traits traits{name, at::kCPU, on_gpu, capability >= kAmpere, capability >= kAmpere};
+  const Device::Traits traits{
+      name, at::kCPU, on_gpu, capability >= kAmpere, capability >= kAmpere, capability >= kAda};
   const DType dtype = choose_dtype(options.device().dtype, traits, traits.has_bfloat16);
   const DeviceSpec spec{.on_gpu = on_gpu,
                         .dtype = dtype,
                         .attention = choose_attention(options.device().attn_implementation, traits, dtype),
                         .ranks = ranks,
                         .threads = 1,
-                        .held_bytes = on_gpu ? workspace_bytes(capability) : 0};
+                        .held_bytes = on_gpu ? workspace_bytes(capability) : 0,
+                        .has_fp8 = traits.has_fp8,
+                        .rates = card != nullptr ? std::optional(rates_of(*card, dtype)) : std::nullopt};
   MemoryLimits free{kAmple, kAmple};
   if (card != nullptr)
     free.device = card->mebibytes * kMiB - fixed_overhead({.on_gpu = true, .ranks = ranks}) - spec.held_bytes;

@@ -16,11 +16,16 @@ struct DeviceSpec {
   int ranks;
   int threads;
   int64_t held_bytes;
+  bool has_fp8;
+  std::optional<Rates> rates;  // in the dtype, where they are known
 };
 
 // Rejects a dtype that the device lacks.
 DType choose_dtype(Precision asked, const Device::Traits& device, bool all_have_bfloat16);
 AttentionKernel choose_attention(AttentionChoice choice, const Device::Traits& device, DType dtype);
+
+// Rejects the option fp8 on a device or in a dtype that cannot have it.
+void check_fp8(const DeviceSpec& device);
 
 // A device with the memory that is free on it.
 struct AvailableDevice {

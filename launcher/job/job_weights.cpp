@@ -89,8 +89,10 @@ void JobWeights::make_eos_trainable(Communicator& world) {
 
 void JobWeights::load(const Compute& compute, WeightStorage storage) {
   parameters_.allocate(compute, job_.trains());
-  load_base_weights(job_.model->layers(), *source_,
-                    weight_format(job_.options.peft(), compute.dtype, storage), compute.device);
+  load_base_weights(
+      job_.model->layers(), *source_,
+      weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage),
+      compute.device);
   storage_ = storage;
   if (job_.saved_adapter) {
     job_.saved_adapter->load(parameters_, compute.device);
@@ -104,12 +106,14 @@ void JobWeights::load(const Compute& compute, WeightStorage storage) {
 void JobWeights::compact(const Compute& compute) {
   if (storage_ == WeightStorage::kCompact) return;
   storage_ = WeightStorage::kCompact;
-  compact_base_weights(job_.model->layers(), *source_,
-                       weight_format(job_.options.peft(), compute.dtype, storage_), compute.device);
+  compact_base_weights(
+      job_.model->layers(), *source_,
+      weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage_),
+      compute.device);
 }
 
-WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage) {
-  return {compute, options.load_in_4bit, options.bnb_4bit_use_double_quant, storage};
+WeightFormat weight_format(const PeftOptions& options, DType compute, bool on_gpu, WeightStorage storage) {
+  return {compute, options.load_in_4bit, options.bnb_4bit_use_double_quant, storage, options.fp8, on_gpu};
 }
 
 DType stored_dtype_of(const Job& job) {

@@ -30,7 +30,7 @@ class JobWeights {
   std::unique_ptr<WeightSource> source_;
 };
 
-WeightFormat weight_format(const PeftOptions& options, DType compute, WeightStorage storage);
+WeightFormat weight_format(const PeftOptions& options, DType compute, bool on_gpu, WeightStorage storage);
 
 // The dtype that config.json names.
 DType stored_dtype_of(const Job& job);

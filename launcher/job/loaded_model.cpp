@@ -6,9 +6,11 @@
 
 #include "core/infer/evaluation.h"
 #include "core/infer/prediction.h"
+#include "core/layers/product_check.h"
 #include "core/memory/plan_text.h"
 #include "core/options/batch_options.h"
 #include "core/options/memory_options.h"
+#include "core/options/peft_options.h"
 #include "core/support/activity.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/shortage.h"
@@ -49,7 +51,10 @@ LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, Jo
     : world_(world), compute_(worker.compute()), job_(job), facts_(facts_of(job, weights)) {
   const activity::PhaseScope phase({"loading the weights"});
   worker.connect();
-  together(world, [&] { plan(worker, weights); });
+  together(world, [&] {
+    if (job.options.peft().fp8) check_fp8_product(compute_);
+    plan(worker, weights);
+  });
   facts_.planned_bytes = world.largest(facts_.planned_bytes);
   facts_.ranks = gather_ranks(world, worker, facts_.plan_description);
   print_header(facts_);

@@ -38,6 +38,10 @@ class WorkloadTally {
     load.least_second_share = std::min(load.least_second_share, load.most_second_share);
     load.most_rows = std::max<int64_t>(1, std::ssize(longest_));
     load.mean_row = std::max<int64_t>(1, tokens_ / std::max<int64_t>(1, rows_));
+    if (tokens_ > 0) {
+      load.mean_second_share = static_cast<double>(second_tokens_) / static_cast<double>(tokens_);
+      load.mean_targets_per_token = static_cast<double>(targets_) / static_cast<double>(tokens_);
+    }
     int64_t step_tokens = 0;
     for (; !longest_.empty(); longest_.pop()) step_tokens += longest_.top();
     // Shares are even to within about a row. One that is larger takes another micro-batch.
@@ -61,6 +65,8 @@ class WorkloadTally {
 
     rows_ += 1;
     tokens_ += first + second;
+    second_tokens_ += second;
+    targets_ += targets;
     longest_.push(first + second);
     if (std::ssize(longest_) > rows_at_once_) longest_.pop();
   }
@@ -71,6 +77,8 @@ class WorkloadTally {
   Workload load_{.longest_row = 1, .longest_sequence = 1, .least_second_share = 1, .targets_per_token = 0};
   int64_t rows_ = 0;
   int64_t tokens_ = 0;
+  int64_t second_tokens_ = 0;
+  int64_t targets_ = 0;
   std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> longest_;
 };
 
@@ -108,7 +116,11 @@ MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters,
                      const TrainingMethod& method, const DeviceSpec& device) {
   const Layers& layers = model.layers();
   const auto format = [&](WeightStorage storage) {
-    return weight_format(method.peft, device.dtype, storage);
+    return weight_format(method.peft, device.dtype, device.on_gpu, storage);
+  };
+  const auto without_room = [&](WeightStorage storage) {
+    return base_weight_bytes(layers, source,
+                             weight_format(method.peft, device.dtype, /*on_gpu=*/false, storage));
   };
   MemoryNeeds needs{
       .on_gpu = device.on_gpu,
@@ -118,14 +130,18 @@ MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters,
       .attention = device.attention,
       .element_bytes = size_of(device.dtype),
       .held_bytes = device.held_bytes,
+      .fp8 = method.peft.fp8,
       .stored_weight_bytes = base_weight_bytes(layers, source, format(WeightStorage::kCompact)),
       .expanded_weight_bytes = base_weight_bytes(layers, source, format(WeightStorage::kExpanded)),
+      .are_stored_expanded =
+          !method.peft.fp8 && without_room(WeightStorage::kCompact) == without_room(WeightStorage::kExpanded),
       .loading_bytes = loading_bytes(layers, source, format(WeightStorage::kCompact)),
       .trained_values = parameters.length(),
       .trains_all_weights = job.trains() && !method.peft.use_peft,
       .blocks = model.block_costs(),
       .scores_per_target = job.task->scores_per_target(),
       .workload = workload_of(job, device.ranks)};
+  if (device.rates) needs.rates = *device.rates;
   if (job.trains()) {
     needs.lighter_workloads = lighter_workloads(job, device.ranks, needs.workload.longest_row);
     needs.all_reduce_bytes =
@@ -172,8 +188,8 @@ PlanChoices plan_choices(const MemoryOptions& memory, const OptimizerOptions& op
                       .mlp_tile_tokens = memory.mlp_tile_tokens,
                       .loss_chunk_rows = memory.loss_chunk_tokens,
                       .generated_rows = memory.per_device_eval_batch_size};
-  if (!choices.recomputed_blocks && memory.gradient_checkpointing)
-    choices.recomputed_blocks = *memory.gradient_checkpointing ? INT64_MAX : 0;
+  // When true, it only permits what the planner does anyway.
+  if (memory.gradient_checkpointing == false) choices.recomputed_blocks = 0;
   if (!choices.offload_optimizer && optimizer.is_paged()) choices.offload_optimizer = true;
   return choices;
 }

@@ -162,6 +162,7 @@ void take_from_devices(const DeviceSpec& device, Options& options) {
   options.device = device.on_gpu ? DeviceChoice::kCuda : DeviceChoice::kCpu;
   options.dtype = device.dtype == DType::kFloat16 ? Precision::kFloat16 : Precision::kBfloat16;
   if (device.dtype == DType::kFloat32) options.dtype = Precision::kFloat32;
+  if (options.fp8) check_fp8(device);
 }
 
 // A resumed run keeps its global batch on any number of ranks, unless the options ask for another.

@@ -9,6 +9,7 @@
 #include "kernels/devices/cpu_device.h"
 #include "kernels/devices/cuda_device.h"
 #include "kernels/devices/host_limits.h"
+#include "launcher/job/device_rates.h"
 
 namespace ringtune {
 namespace {
@@ -49,8 +50,8 @@ Worker::Worker(Communicator& world, const DeviceOptions& options, DeviceOpener o
 }
 
 DeviceSpec Worker::spec() const {
-  return {device_->traits().is_gpu, compute_.dtype,       compute_.attention, world_.size(),
-          placement_.threads,       device_->used_bytes()};
+  return {device_->traits().is_gpu, compute_.dtype,        compute_.attention,        world_.size(),
+          placement_.threads,       device_->used_bytes(), device_->traits().has_fp8, rates_};
 }
 
 MemoryLimits Worker::free_memory() const {
@@ -59,7 +60,11 @@ MemoryLimits Worker::free_memory() const {
 }
 
 void Worker::connect() {
-  together(world_, [&] { check_matrix_products(compute_); });
+  together(world_, [&] {
+    check_matrix_products(compute_);
+    // The CPU's plans do not depend on its rates.
+    if (placement_.gpu) rates_ = rates_of(compute_);
+  });
   if (placement_.gpu && world_.size() > 1) {
     const activity::PhaseScope phase({"connecting NCCL", kOtherRoutes});
     nccl_ = connect_nccl(world_, device_->stream(), ranks_share_one_gpu());

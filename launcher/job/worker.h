@@ -42,6 +42,7 @@ class Worker {
   Placement placement_;
   std::unique_ptr<Device> device_;
   Compute compute_;
+  std::optional<Rates> rates_;
   std::unique_ptr<Communicator> nccl_;
 };
 

@@ -48,7 +48,7 @@ class WithFailures : public Base {
 
  private:
   bool is_first_op_of_inference(const Op& op) {
-    return std::holds_alternative<Rope>(op) && environment("FAILS_IN_INFERENCE") &&
+    return std::holds_alternative<RopeForward>(op) && environment("FAILS_IN_INFERENCE") &&
            !std::exchange(has_started_, true);
   }
 

@@ -33,7 +33,7 @@ class WithMishap final : public Base {
  protected:
   void dispatch(const Op& op) override {
     // Between steps, an evaluation counts as part of the next.
-    if (std::holds_alternative<Rope>(op) && !std::exchange(has_begun_step_, true)) begin_step();
+    if (std::holds_alternative<RopeForward>(op) && !std::exchange(has_begun_step_, true)) begin_step();
     if (has_begun_step_ && current_step_ == step_ && kind_ == "slow") rest(amount_);
     Base::dispatch(op);
     if (!std::holds_alternative<L2Norm>(op)) return;

@@ -9,6 +9,7 @@ import time
 import pytest
 import torch
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import (
     DEVICE,
     ON_GPU,
@@ -100,7 +101,7 @@ def test_offloading_and_paging(plain, paged, tmp_path, show):
     tiny = make_tiny(tmp_path, ALIGNED)
     steps = {**tiny.options, "max_steps": 4, "dtype": "float32", "env": {"RINGTUNE_TEST_SMALL_CHUNKS": "1"}}
     expected = train(
-        tmp_path / "plain", **steps, optim=plain, gradient_checkpointing=True, mlp_tile_tokens=32
+        tmp_path / "plain", **steps, optim=plain, recomputed_blocks=ALL_BLOCKS, mlp_tile_tokens=32
     )
     found = train(
         tmp_path / "paged",

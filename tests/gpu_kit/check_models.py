@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
 from tests.support.program import answers, read_adapter
+from tests.support.slope import slope_over_norm
 from tests.support.tiny import ALIGNED, make_tiny
 
 CLASSIFIER_ROWS = 64
@@ -19,10 +21,13 @@ MODELS = {
     "aligned-llama": {"config": {**ALIGNED, "attention_bias": True}},
     "mistral": {"family": "mistral"},
     "qwen2": {"family": "qwen2"},
+    "aligned-qwen3": {"family": "qwen3", "config": {**ALIGNED, "vocab_size": 331}, "lora": {"r": 16}},
     "qwen3-classifier": {"family": "qwen3", "task": "classification", "rows": CLASSIFIER_ROWS},
     "qwen2-regression": {"family": "qwen2", "task": "regression", "rows": CLASSIFIER_ROWS},
     "phi": {"family": "phi", "config": {"resid_pdrop": 0.1}},
     "bart": {"family": "bart", "config": {"dropout": 0.1, "activation_dropout": 0.1}},
+    # So little drops nothing, but takes the path of attention with dropout.
+    "padded-bart": {"family": "bart", "config": {"d_model": 48, "attention_dropout": 1e-9}},
 }
 # The CPU has one attention kernel, and takes either name for it.
 PATHS = [("float32", "efficient"), *itertools.product(("bfloat16", "float16"), ("flash", "efficient"))]
@@ -85,7 +90,10 @@ def first_steps(models, tmp_path_factory):
         for case in CASES:
             model, dtype, attention, plan = case
             if is_supported(dtype, attention):
-                options = {"attn_implementation": attention, "gradient_checkpointing": plan == "recomputed"}
+                options = {
+                    "attn_implementation": attention,
+                    "recomputed_blocks": ALL_BLOCKS if plan == "recomputed" else 0,
+                }
                 runs[case] = start("-".join(case), model, dtype=dtype, **options)
         yield runs
 
@@ -111,12 +119,36 @@ def test_loss_curve(dtype, attention, models, tmp_path, show):
     show(f"{found[0]:.3f} to {found[-1]:.3f}; in float32 on the CPU {expected[0]:.3f} to {expected[-1]:.3f}")
 
 
-@pytest.mark.parametrize("model", ["mistral", "bart"])
-def test_beam_search(model, models, show):
-    job = {**models[model].options, "predict_file": models[model].data, "num_beams": 2, "max_new_tokens": 10}
+@pytest.mark.parametrize(
+    ("model", "search"),
+    [
+        ("mistral", {"num_beams": 2}),
+        ("bart", {"num_beams": 2, "no_repeat_ngram_size": 2}),
+        ("mistral", {"do_sample": True, "top_k": 40, "top_p": 0.8, "repetition_penalty": 1.3}),
+    ],
+    ids=["mistral beams", "bart beams", "mistral sampling"],
+)
+def test_generation(model, search, models, show):
+    job = {**models[model].options, "predict_file": models[model].data, "max_new_tokens": 10, **search}
     texts = answers("predict", **job, device=DEVICE, nproc=1, dtype="float32")
     assert texts == answers("predict", **job)
     show(f"{len(texts)} texts are the CPU's")
+
+
+def test_fp8(models, first_steps, tmp_path, show):
+    """The program checks an exact FP8 product as it starts. A step can agree only within FP8's rounding."""
+    model = models["aligned-llama"]
+    job = {**model.options, **JOB, **agreement.SHOW_GRADIENTS, "fp8": True}
+    if ON_GPU and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("it needs sm_89")
+    kept, again = (train(tmp_path / str(keep), **job, keep_expanded_weights=keep) for keep in (True, False))
+    start = read_adapter(model.adapter)
+    agreement.assert_same_result(again, kept, start)
+    show(
+        format_differences(
+            agreement.assert_same_result(kept, first_steps["aligned-llama"].result(), start, agreement.FP8)
+        )
+    )
 
 
 def test_regression_metrics(models, show):
@@ -130,15 +162,13 @@ def test_regression_metrics(models, show):
     show(f"MSE {found['eval_mse']:.4f} and Pearson {found['eval_pearson']:.4f} are the CPU's")
 
 
-def test_attention_dropout_replays(tmp_path, show):
-    """Flash attention draws its own masks, so only a run that recomputes can be compared."""
+@pytest.mark.parametrize(("dtype", "attention"), DEFAULT_PATHS)
+def test_attention_dropout(dtype, attention, tmp_path, show):
+    """The library's kernels draw their own masks. Recomputation and the backward pass must get the same."""
+    skip_unless_supported(dtype, attention)
     tiny = make_tiny(tmp_path, {"attention_dropout": 0.3}, family="bart")
-    job = {**tiny.options, **JOB, **agreement.SHOW_GRADIENTS, "micro_batch_tokens": 1000}
-    kept, recomputed = (
-        train(tmp_path / str(choice), **job, gradient_checkpointing=choice) for choice in (False, True)
-    )
-    show(
-        format_differences(
-            agreement.assert_same_result(recomputed, kept, read_adapter(tiny.adapter), agreement.BFLOAT16)
-        )
-    )
+    job = {**tiny.options, **JOB, "micro_batch_tokens": 1000, "recomputed_blocks": 3}
+    job |= {"device": DEVICE, "nproc": 1, "dtype": dtype, "attn_implementation": attention}
+    ratio = slope_over_norm(job, tmp_path, 0.05)
+    show(f"the slope of the loss is {ratio:.3f} of the gradient's norm")
+    assert ratio == pytest.approx(1, rel=5e-2)

@@ -14,7 +14,8 @@ FILTERS = {
     # Every kernel, in one dtype.
     "memcheck": f"*/unguarded_bfloat16:{FLOAT32_KERNELS}-{LONG_TESTS}",
     # Far slower, so only reductions through shared memory.
-    "racecheck": "RmsNormTest.Forward/unguarded_bfloat16:*.LogitsFarFromZero/unguarded_bfloat16",
+    "racecheck": "RmsNormTest.Forward/unguarded_bfloat16:*.LogitsFarFromZero/unguarded_bfloat16"
+    ":*.RanksThatDiffer*/unguarded_bfloat16:*.EachRowHasItsOwnLists/unguarded_bfloat16",
 }
 
 

@@ -28,14 +28,25 @@ from tests.gpu_kit.device import (
     default_dtype,
     format_bytes,
 )
-from tests.gpu_kit.shapes import LORA_RANK, ROWS_PER_STEP, write_model, write_rows
+from tests.gpu_kit.shapes import (
+    GENERATED_ROWS,
+    LORA_RANK,
+    ROWS_PER_STEP,
+    SETTINGS,
+    write_generation_job,
+    write_model,
+    write_rows,
+)
 from tests.support import agreement
-from tests.support.program import RINGTUNE
+from tests.support.paths import ROOT
+from tests.support.program import RINGTUNE, answers
 
 STEP_TOKENS = ROWS_PER_STEP * ROW_TOKENS
 PRODUCT_SIZE = 8192 if ON_GPU else 512
 DOES_NOT_FIT_STATUS = 3
 OPS_SHOWN = 6
+ESTIMATES = ROOT / "estimates.json"  # `make gpu-kit` writes it
+FEW_TOKENS, MANY_TOKENS = (8, 136) if ON_GPU else (2, 66)
 
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.name)
 
@@ -77,6 +88,8 @@ def measure_ringtune(job, **options):
         _, refusal, rest = str(failure).partition("the job needs")
         if failure.status == DOES_NOT_FIT_STATUS and refusal:
             pytest.skip(f"does not fit: it needs{rest.splitlines()[0]}")
+        if "fp8 needs a GPU of" in str(failure):
+            pytest.skip("it needs sm_89")
         raise
     assert_on(DEVICE, measured.summary["ranks"], 1)
     assert measured.summary["tokens"] == job.max_steps * STEP_TOKENS
@@ -91,25 +104,50 @@ def figures(measured, shape, rate):
     return f"{speed:6.0f} tokens/s, peak {format_bytes(measured.peak_bytes)}, {share:.0%} of the rate"
 
 
+def estimate(shape, setting):
+    estimates = json.loads(ESTIMATES.read_text()) if ESTIMATES.exists() else {}
+    speed = estimates.get(f"{shape.name}, {setting}")
+    return f"estimate for an H100 {speed:.0f}" if speed else "no estimate"
+
+
 def test_matrix_product_rate(rate, show):
     library = "cuBLAS" if ON_GPU else "the CPU"
     show(f"{rate / 1e12:.3g} TFLOP/s on {library}, {default_dtype()}, size {PRODUCT_SIZE}")
 
 
-@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("setting", SETTINGS)
 @each_shape
-def test_ringtune(shape, plan, job, rate, first_losses, show):
-    measured = measure_ringtune(job, **PLANS[plan])
+def test_ringtune(shape, setting, job, rate, first_losses, show):
+    measured = measure_ringtune(job, **SETTINGS[setting])
     chosen = measured.summary["plan"]
-    at_once = chosen["planned_tokens"]
-    show(f"{figures(measured, shape, rate)}; {at_once} at once, {chosen['recomputed_blocks']} recomputed")
+    plan = f"{chosen['planned_tokens']} at once, {chosen['recomputed_blocks']} recomputed"
+    show(f"{figures(measured, shape, rate)}; {plan}; {estimate(shape, setting)}")
+    # A new adapter changes nothing, so neither does its dropout.
     expected = first_losses.setdefault(shape, measured.losses[0])
-    assert measured.losses[0] == pytest.approx(expected, rel=agreement.BFLOAT16.loss), "the plans disagree"
+    assert measured.losses[0] == pytest.approx(expected, rel=agreement.BFLOAT16.loss), "the settings disagree"
 
 
-@each_shape
-def test_time_per_kernel(job, show):
-    measured = measure_ringtune(job, profile=True)
+def test_generation(tmp_path, show):
+    """The difference of two runs, so that starting and reading the prompts do not count."""
+    shape = SHAPES[0]
+    few, many = (
+        answers("eval", **write_generation_job(shape, tmp_path, tokens), device=DEVICE, nproc=1)[0][
+            "eval_runtime"
+        ]
+        for tokens in (FEW_TOKENS, MANY_TOKENS)
+    )
+    assert many > few
+    speed = GENERATED_ROWS * (MANY_TOKENS - FEW_TOKENS) / (many - few)
+    show(f"{speed:6.0f} tokens/s for {GENERATED_ROWS} rows of {shape.name}; {estimate(shape, 'generation')}")
+
+
+@pytest.mark.parametrize(
+    ("shape", "setting"),
+    [*((shape, "fastest") for shape in SHAPES), (SHAPES[0], "LoRA dropout"), (SHAPES[0], "FP8")],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_time_per_kernel(job, setting, show):
+    measured = measure_ringtune(job, profile=True, **SETTINGS[setting])
     summary = measured.summary
     ops = sorted(summary["profile"].items(), key=lambda op: -op[1]["seconds"])
     shares = [f"{name} {time['seconds'] / summary['train_seconds']:.0%}" for name, time in ops]

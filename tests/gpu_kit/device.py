@@ -4,14 +4,14 @@ import functools
 import json
 import os
 
-from tests.gpu_kit.shapes import PUBLISHED_SIZES, TINY_SIZES
+from tests.gpu_kit.shapes import PUBLISHED_SIZES, SETTINGS, TINY_SIZES
 from tests.support import program
 
 DEVICE = os.environ["RINGTUNE_KIT_DEVICE"]
 ON_GPU = DEVICE == "cuda"
 SHAPES = PUBLISHED_SIZES if ON_GPU else TINY_SIZES
 ROW_TOKENS = SHAPES[0].row_tokens
-PLANS = {"fastest": {}, "leanest": {"gradient_checkpointing": True, "micro_batch_tokens": ROW_TOKENS}}
+PLANS = {name: SETTINGS[name] for name in ("fastest", "leanest")}
 
 
 def assert_on(device, ranks, count):

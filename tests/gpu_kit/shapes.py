@@ -7,9 +7,19 @@ from dataclasses import dataclass
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from benchmarks.contenders import ALL_BLOCKS
+
 ROWS_PER_STEP = 4
 LORA_RANK = 16
 EOS = "</s>"
+GENERATED_ROWS = 32
+# Of the speed jobs. The first two are the plans that the Python stack is timed beside.
+SETTINGS = {
+    "fastest": {},
+    "leanest": {"recomputed_blocks": ALL_BLOCKS, "micro_batch_tokens": 1},
+    "LoRA dropout": {"lora_dropout": 0.05},
+    "FP8": {"fp8": True},
+}
 
 
 @dataclass(frozen=True)
@@ -135,6 +145,21 @@ def write_job(shape, folder, steps, ranks=1):
         "max_length": shape.max_length,
         "global_batch_size": ROWS_PER_STEP * ranks,
         "max_steps": steps,
+    }
+
+
+def write_generation_job(shape, folder, new_tokens):
+    """For `eval`, which then generates exactly so many tokens for each of its short prompts."""
+    chance = random.Random(0)
+    rows = [{"prompt": letters(chance, 32), "completion": " a"} for _ in range(GENERATED_ROWS)]
+    (folder / "prompts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return {
+        "model_name_or_path": write_model(shape, folder),
+        "eval_file": folder / "prompts.jsonl",
+        "random_init": True,
+        "predict_with_generate": True,
+        "min_new_tokens": new_tokens,
+        "max_new_tokens": new_tokens,
     }
 
 

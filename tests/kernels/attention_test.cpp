@@ -62,7 +62,7 @@ class Problem {
             .causal = shape.causal,
             .window = shape.window,
             .dropout = {token_keys_.data(), 11, shape.dropout},
-            .flash_seed = 17};
+            .dropout_seed = 17};
     grad_output = random(queries_, shape.heads);
   }
 
@@ -170,7 +170,7 @@ class AttentionTest : public testing::TestWithParam<Setting> {
 
   void check_dropout(const Shape& shape) {
     const Problem problem(device, GetParam(), shape);
-    const bool is_hashed = GetParam().kernel != AttentionKernel::kFlash || shape.head_size > 192;
+    const bool is_hashed = GetParam().type != at::kHalf;  // in float16, the GPU's kernels draw their own
     problem.check(
         [&](size_t i) { return is_hashed ? problem.hashed_factors(i) : problem.observed_factors(i); });
   }
@@ -180,7 +180,8 @@ class AttentionTest : public testing::TestWithParam<Setting> {
 INSTANTIATE_TEST_SUITE_P(
     , AttentionTest,
     testing::Values(kBlocks, kCpu, Setting{"cpu_bfloat16", AttentionKernel::kCpu, at::kBFloat16, 2e-2},
-                    kFlash, Setting{"efficient_float32", AttentionKernel::kEfficient, at::kFloat, 1e-5}),
+                    kFlash, Setting{"efficient_float32", AttentionKernel::kEfficient, at::kFloat, 1e-5},
+                    Setting{"efficient_float16", AttentionKernel::kEfficient, at::kHalf, 3e-3}),
     [](const auto& setting) { return setting.param.name; });
 
 TEST_P(AttentionTest, Causal) { check({.queries = {5, 1, 33}, .causal = true}); }
@@ -207,6 +208,7 @@ TEST_P(AttentionTest, Dropout) {
   check_dropout({.queries = {5, 1, 12, 9}, .causal = true, .window = 3, .dropout = 0.3F});
   check_dropout({.queries = {5, 1, 40, 2}, .keys = {9, 1, 12, 2}, .dropout = 0.3F});
   check_dropout({.queries = {1, 1}, .keys = {9, 4}, .dropout = 0.3F});
+  check_dropout({.queries = {5, 3}, .keys = {7, 7}, .dropout = 0.3F});
 }
 
 TEST_P(AttentionTest, HeadsTooLargeForFlash) {
@@ -222,7 +224,7 @@ TEST_P(AttentionTest, DropoutReplaysAtItsRateAndFollowsItsKeys) {
   // Five standard errors. Independent masks differ at 2 * 0.25 * 0.75 of their places.
   EXPECT_NEAR(share(first.eq(0)), 0.25, 0.014);
   EXPECT_NEAR(share(first.slice(0, 1).ne(first.slice(0, 0, -1))), 0.375, 0.017);
-  problem.call.flash_seed += 1;
+  problem.call.dropout_seed += 1;
   problem.call.dropout.module_key += 1;
   EXPECT_NEAR(share(first.ne(problem.observed_factors(0))), 0.375, 0.016);
 }

@@ -53,7 +53,9 @@ class Products : public testing::Test {
 };
 
 TEST_F(Products, ByTheLibraryThatTheDeviceChooses) {
-  check_layouts([&](const auto&... operands) { device.multiply(operands...); });
+  check_layouts([&](const Tensor& result, const Tensor& left, const Tensor& right, bool adds, float scale) {
+    device.multiply(result, left, right, {.addend = adds ? result : Tensor(), .scale = scale});
+  });
 }
 
 TEST_F(Products, ByOneDnnWhereverItWorks) {
@@ -64,9 +66,33 @@ TEST_F(Products, ByOneDnnWhereverItWorks) {
 TEST_F(Products, WithABiasOrAResidual) {
   const Tensor left = random(70, 600);
   const Tensor right = random(600, 90, Layout::kTransposed);
-  expect_close(device.product(left, right, {}), exactly(left, right));
-  for (const Tensor& addend : {random(1, 90)[0], random(70, 90)})
-    expect_close(device.product(left, right, addend), exactly(left, right).add_(addend));
+  const Tensor bias = random(1, 90)[0];
+  const Tensor residual = random(70, 90);
+  const auto check = [&](const ProductTerms& terms, const Tensor& added) {
+    const Tensor result = random(70, 90).fill_(NAN);
+    device.multiply(result, left, right, terms);
+    expect_close(result, exactly(left, right).add_(added));
+  };
+  check({.bias = bias}, bias);
+  check({residual}, residual);
+  check({residual, bias}, residual.add(bias));
+}
+
+// Several pieces on both sides.
+TEST_F(Products, InFp8) {
+  const auto quantised = [&](int64_t rows) {
+    return Fp8Matrix{random(rows, 32).to(at::kFloat8_e4m3fn), random(rows, 1)};
+  };
+  const auto values_of = [](const Fp8Matrix& matrix) {
+    return matrix.codes.to(at::kDouble).mul(matrix.scales);
+  };
+  const Fp8Matrix left = quantised(kFp8PieceRows + 3);
+  const Fp8Matrix right = quantised(kFp8PieceRows + 16);
+  const Tensor bias = random(1, kFp8PieceRows + 16)[0];
+  const Tensor result = random(kFp8PieceRows + 3, kFp8PieceRows + 16);
+  const Tensor expected = exactly(values_of(left), values_of(right).t()).add_(bias).add_(result);
+  device.multiply_fp8(result, left, right, {result, bias});
+  expect_close(result, expected);
 }
 
 // A plan allows each thread 1.5 MiB for such things, however many tokens there are.
@@ -80,8 +106,8 @@ TEST_F(Products, TakeLittleMemoryOfTheirOwn) {
   const Tensor hidden = random(512, 64);
   device.limit_memory(device.used_bytes() + 2'000'000);
   EXPECT_NO_THROW(device.accumulate_product(sum, tokens, ranks, 2));
-  EXPECT_NO_THROW(device.multiply(ranks, tokens, sum, /*adds=*/false, 1));
-  EXPECT_NO_THROW(device.multiply(hidden, logits, head, /*adds=*/true, 1));
+  EXPECT_NO_THROW(device.multiply(ranks, tokens, sum, {}));
+  EXPECT_NO_THROW(device.multiply(hidden, logits, head, {hidden}));
   device.limit_memory(INT64_MAX);
 }
 

@@ -1,12 +1,12 @@
 """The families' own dropout: the same on any ranks, with the right gradient, and only in training."""
 
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.support import agreement
 from tests.support.program import answers, read_adapter, train
-from tests.support.simulated import on_gpu
+from tests.support.simulated import on_gpu, read_traces
+from tests.support.slope import slope_over_norm
 from tests.support.tiny import edit_json, make_tiny
 
 BART = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.1, "classifier_dropout": 0.1}
@@ -30,7 +30,7 @@ def dropping(request, tmp_path_factory):
 def test_one_two_and_three_ranks_agree(dropping, tmp_path):
     job = {**dropping.options, **JOB, "eval_file": dropping.data}
     alone = train(tmp_path / "1", **job)
-    for ranks, plan in ((2, {"gradient_checkpointing": True}), (3, {"micro_batch_tokens": 1})):
+    for ranks, plan in ((2, {"recomputed_blocks": ALL_BLOCKS}), (3, {"micro_batch_tokens": 1})):
         result = train(tmp_path / str(ranks), **job, ranks=ranks, **plan)
         agreement.assert_same_result(result, alone, read_adapter(dropping.adapter))
         assert result.evaluations[-1]["eval_loss"] == pytest.approx(
@@ -49,21 +49,16 @@ def test_the_gpus_code_gives_the_same_result(dropping, tmp_path):
 
 
 def test_the_gradient_is_the_slope_of_the_loss(dropping, tmp_path):
-    """No reference shares our masks, so this moves the adapter along the gradient and measures the loss."""
-    job = {**dropping.options, **JOB, **agreement.SHOW_GRADIENTS}
-    start = read_adapter(dropping.adapter)
-    gradients = agreement.gradients(train(tmp_path / "at", **job), start)
-    norm = np.sqrt(sum(np.sum(gradient**2) for gradient in gradients.values()))
+    assert slope_over_norm({**dropping.options, **JOB}, tmp_path, 0.002) == pytest.approx(1, rel=2e-3)
 
-    def loss_after(distance):
-        folder = tmp_path / str(distance)
-        folder.mkdir()
-        (folder / "adapter_config.json").write_bytes((dropping.adapter / "adapter_config.json").read_bytes())
-        moved = {name: (start[name] + distance * gradients[name] / norm).astype(np.float32) for name in start}
-        save_file(moved, folder / "adapter_model.safetensors")
-        return train(folder / "out", **{**job, "adapter": folder}).metrics[0]["loss"]
 
-    assert (loss_after(0.002) - loss_after(-0.002)) / 0.004 == pytest.approx(norm, rel=2e-3)
+def test_an_older_card_drops_attention_in_the_librarys_kernel(tmp_path):
+    tiny = make_tiny(tmp_path, {"attention_dropout": 0.3}, family="bart")
+    job = {**tiny.options, **JOB, **on_gpu("t4", trace=tmp_path / "trace")}
+    assert slope_over_norm(job, tmp_path, 0.03) == pytest.approx(1, rel=3e-2)
+    names = {record["name"] for record in read_traces(tmp_path / "trace")[0]}
+    assert "aten::_efficient_attention_backward" in names
+    assert "aten::_softmax" not in names
 
 
 @pytest.mark.parametrize(

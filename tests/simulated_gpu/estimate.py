@@ -3,16 +3,27 @@
 The counts and sizes are the trace's. The rates are assumed, so every time is an estimate.
 """
 
+import argparse
 import collections
+import json
 import math
 import tempfile
 from pathlib import Path
 
-from tests.gpu_kit.shapes import LORA_RANK, PUBLISHED_SIZES, ROWS_PER_STEP, write_job
-from tests.support.program import train
+from tests.gpu_kit.shapes import (
+    GENERATED_ROWS,
+    LORA_RANK,
+    PUBLISHED_SIZES,
+    ROWS_PER_STEP,
+    SETTINGS,
+    write_generation_job,
+    write_job,
+)
+from tests.support.program import answers, train
 from tests.support.simulated import LAUNCHING, last_step, on_gpu, read_traces
 
 LARGE_PRODUCT_FLOPS = 700e12
+FP8_PRODUCT_FLOPS = 1250e12
 HEAD_FLOPS = 0.95 * LARGE_PRODUCT_FLOPS
 THIN_PRODUCT_BYTES, THIN_PRODUCT_SECONDS = 2.3e12, 3e-6
 THIN_SIDE = 128  # a product with a side this short is bound by memory
@@ -29,7 +40,7 @@ def price_product(record):
     flops = 2 * record["batches"] * math.prod(sides)
     if "head_products" in record["ranges"]:
         return "the head's products", flops / HEAD_FLOPS
-    return "frozen products", flops / LARGE_PRODUCT_FLOPS
+    return "frozen products", flops / (FP8_PRODUCT_FLOPS if record["fp8"] else LARGE_PRODUCT_FLOPS)
 
 
 def price_attention(name, operands):
@@ -74,26 +85,58 @@ def price_step(records):
     return seconds
 
 
-def trace_step(shape):
+def trace_step(shape, gpu="h100", **options):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        job = {**write_job(shape, folder, steps=2), "lora_r": LORA_RANK, "save_strategy": "no"}
-        train(folder / "out", **job, **on_gpu("h100", dry=True, trace=folder / "trace"))
+        job = {**write_job(shape, folder, steps=2), "lora_r": LORA_RANK, "save_strategy": "no", **options}
+        train(folder / "out", **job, **on_gpu(gpu, dry=True, trace=folder / "trace"))
         return last_step(read_traces(folder / "trace")[0])
 
 
-def describe(shape):
-    seconds = price_step(trace_step(shape))
+def trace_generated_token(shape, **options):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        job = write_generation_job(shape, folder, new_tokens=3) | options
+        answers("eval", **job, **on_gpu("h100", dry=True, trace=folder / "trace"))
+        return last_step(read_traces(folder / "trace")[0], ending="choose_tokens")
+
+
+def describe(title, seconds, tokens):
     total = seconds.total()
-    rate = ROWS_PER_STEP * shape.row_tokens / total
     shown = {work: time for work, time in seconds.most_common() if time >= SMALLEST_SHARE_SHOWN * total}
     shown["the rest"] = total - sum(shown.values())
-    lines = [f"{shape.name}: an estimated {1e3 * total:.0f} ms a step, or {round(rate, -2):,.0f} tokens/s"]
+    lines = [
+        f"{title}: an estimated {1e3 * total:.1f} ms a step, or {round(tokens / total, -2):,.0f} tokens/s"
+    ]
     lines += [f"  {work:<28}{1e3 * time:6.1f} ms (estimate)" for work, time in shown.items()]
     return "\n".join(lines)
 
 
-if __name__ == "__main__":
+def priced_jobs():
+    """Each job's title, its step's seconds by the kind of work, and that step's tokens."""
+    for shape in PUBLISHED_SIZES:
+        for setting, options in SETTINGS.items():
+            yield (
+                f"{shape.name}, {setting}",
+                price_step(trace_step(shape, **options)),
+                ROWS_PER_STEP * shape.row_tokens,
+            )
+    shape = PUBLISHED_SIZES[0]
+    yield f"{shape.name}, generation", price_step(trace_generated_token(shape)), GENERATED_ROWS
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, help="write each job's tokens/s to this file, and print nothing")
+    if path := parser.parse_args().json:
+        path.write_text(
+            json.dumps({title: tokens / seconds.total() for title, seconds, tokens in priced_jobs()})
+        )
+        return
     print("Estimates for an H100, from traces of the simulated GPU and assumed rates. Nothing was timed.")
-    for published in PUBLISHED_SIZES:
-        print(f"\n{describe(published)}", flush=True)
+    for job in priced_jobs():
+        print(f"\n{describe(*job)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -18,4 +18,5 @@ def test_the_priced_work_is_the_models(shape):
 
 
 def test_every_figure_is_called_an_estimate():
-    assert all("estimate" in line for line in estimate.describe(PUBLISHED_SIZES[1]).splitlines())
+    text = estimate.describe("BART-large", estimate.price_step(estimate.trace_step(PUBLISHED_SIZES[1])), 8192)
+    assert all("estimate" in line for line in text.splitlines())

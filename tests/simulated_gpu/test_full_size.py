@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.memory import decoder, make_job
-from tests.gpu_kit.shapes import PUBLISHED_SIZES, write_job
-from tests.support.program import answers, train
+from tests.gpu_kit.shapes import PUBLISHED_SIZES, SETTINGS, write_job
+from tests.support.program import answers, run, train
 from tests.support.simulated import last_step, on_gpu, read_traces, waits
 
 SHAPES = {shape.name: shape for shape in PUBLISHED_SIZES}
@@ -41,9 +41,29 @@ def test_one_card(shape, gpu, tmp_path):
     )
 
 
-def test_the_leanest_plan(tmp_path):
+@pytest.mark.parametrize(
+    ("setting", "gpu"), [("leanest", "h100"), ("LoRA dropout", "h100"), ("FP8", "h100"), ("FP8", "l4")]
+)
+def test_the_other_settings(setting, gpu, tmp_path):
     job = write_job(SHAPES["Qwen3-1.7B"], tmp_path, steps=2)
-    train_dry(tmp_path, {**job, "gradient_checkpointing": True, "micro_batch_tokens": 2048}, "h100")
+    train_dry(tmp_path, {**job, **SETTINGS[setting]}, gpu)
+
+
+def test_a_slow_card_takes_fewer_tokens_rather_than_recompute(tmp_path):
+    job = write_job(SHAPES["Qwen3-8B"], tmp_path, steps=2)
+    slow, fast = (answers("plan", **job, device=None, gpu=gpu, json=True)[0] for gpu in ("t4", "h100"))
+    assert (slow["plan"]["planned_tokens"], fast["plan"]["planned_tokens"]) == (2048, 8192)
+    assert slow["plan"]["recomputed_blocks"] <= 18
+    assert slow["estimated_train_seconds"] > 10 * fast["estimated_train_seconds"] > 0
+
+
+@pytest.mark.parametrize(("gpu", "is_as_fast"), [("h100", True), ("t4", False)])
+def test_plan_says_when_4_bits_gain_nothing(gpu, is_as_fast, tmp_path):
+    job = {**write_job(SHAPES["Qwen3-8B"], tmp_path, steps=2), "device": None, "gpu": gpu}
+    assert answers("plan", **job, json=True)[0]["as_fast_unquantised"] == is_as_fast
+    text = run("plan", **job).stdout
+    assert ("--load_in_4bit false" in text) == is_as_fast
+    assert "Training takes an estimated" in text
 
 
 def test_eight_ranks(tmp_path):
@@ -58,6 +78,8 @@ def test_llama_2_7b_with_checkpointing_on_a_40_gb_a100(batch, tmp_path):
     config = decoder("llama", 4096, 11008, 32, 32, vocab_size=32000, max_position_embeddings=4096)
     job = make_job(tmp_path, config, rows=2 * batch, tokens=2048)
     job |= {"global_batch_size": None, "per_device_train_batch_size": batch, "max_steps": 2}
-    train_dry(
-        tmp_path, {**job, "gradient_checkpointing": True, "lora_r": 64, "optim": "paged_adamw_32bit"}, "a100"
-    )
+    job |= {"gradient_checkpointing": True, "lora_r": 64, "lora_dropout": 0.1, "optim": "paged_adamw_32bit"}
+    summary = train_dry(tmp_path, job, "a100")
+    print(summary["plan"])
+    assert summary["plan"]["recomputed_blocks"] == 0
+    assert summary["peak_memory_bytes"] > 24 * 2**30, "most of the card is used"

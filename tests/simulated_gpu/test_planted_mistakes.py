@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.support import agreement
 from tests.support.paths import built_program
 from tests.support.program import read_adapter, run, the_error, train
@@ -12,7 +13,7 @@ from tests.support.simulated import FAULT_STATUS, on_gpu
 
 @pytest.fixture
 def job(tiny):
-    offloading = {"activation_offloading": True, "gradient_checkpointing": True}
+    offloading = {"activation_offloading": True, "recomputed_blocks": ALL_BLOCKS}
     return {**tiny.options, **offloading, "max_steps": 2, "global_batch_size": 2, "dtype": "float32"}
 
 

@@ -18,6 +18,9 @@ WITH_THE_REFERENCE = Tolerance(loss=1e-4, gradient_norm=1e-4, tensor=1e-3)
 BFLOAT16 = Tolerance(loss=5e-3, gradient_norm=3e-2, tensor=8e-2)
 FLOAT16 = Tolerance(loss=1e-3, gradient_norm=4e-3, tensor=1e-2)
 
+# FP8 has 4 bits, and rounds both operands of each frozen product.
+FP8 = Tolerance(loss=2e-2, gradient_norm=1e-1, tensor=4e-1)
+
 # With these, AdamW's first update is -GRADIENT_GAIN times the gradient, so that a saved adapter shows it.
 GRADIENT_GAIN = 1e3
 SHOW_GRADIENTS = {

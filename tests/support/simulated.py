@@ -40,9 +40,9 @@ def read_traces(folder):
     return sorted(traces, key=lambda trace: trace[0]["rank"])
 
 
-def last_step(trace):
-    """All from one gradient norm to the next, so that what lies between steps counts too."""
-    *_, before, last = (index for index, record in enumerate(trace) if record["name"] == "l2_norm")
+def last_step(trace, ending="l2_norm"):
+    """All from one step's last kernel to the next's, so that what lies between steps counts too."""
+    *_, before, last = (index for index, record in enumerate(trace) if record["name"] == ending)
     return trace[before + 1 : last + 1]
 
 

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "core/batching/bins.h"
+#include "core/memory/plan.h"
 #include "core/optim/grad_scaler.h"
 #include "core/options/batch_options.h"
 #include "kernels/attention.h"
@@ -56,7 +57,7 @@ TEST(Batches, ALongRowIsNotPackedWithSoManyShortOnesThatAttentionsWorkspaceGrows
   std::vector<int64_t> sizes(99, 60);
   sizes.push_back(2048);
   const auto bins_for = [&](AttentionKernel kernel) {
-    return fill_bins(sizes, 8192, [&](int64_t longest) { return most_sequences(kernel, 8192, longest); });
+    return fill_bins(sizes, 8192, [&](int64_t longest) { return Plan{8192}.most_rows(kernel, longest); });
   };
   EXPECT_EQ(bins_for(AttentionKernel::kFlash).size(), 1);
   const std::vector<Group> bins = bins_for(AttentionKernel::kEfficient);

@@ -1,8 +1,8 @@
 // What has no counterpart in transformers: our defaults, and the refusals.
 #include <cmath>
 
-#include "core/generate/search.h"
 #include "core/options/generation_options.h"
+#include "tests/core/generate/advance_on_cpu.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {
@@ -112,9 +112,9 @@ TEST(Settings, AreRefusedByName) {
 
 class EverySearch : public testing::TestWithParam<const char*> {
  protected:
-  std::vector<Search::Branch> first_step(std::vector<float> logits,
+  std::vector<Search::Branch> first_step(const std::vector<float>& logits,
                                          const std::vector<TokenId>& prompt = {1}) {
-    return start_search(settings, prompt, 0)->advance(logits);
+    return advance_on_cpu(*start_search(settings, prompt, 0), settings, logits);
   }
 
   GenerationSettings settings = read(GetParam());
@@ -129,7 +129,7 @@ TEST_P(EverySearch, FailsOnScoresThatAreNotNumbers) {
        {std::vector<float>{0, 1, NAN, 2}, {0, INFINITY, 1, 2}, std::vector<float>(4, -INFINITY)}) {
     EXPECT_THAT(rejection([&] { first_step(logits); }, ExitStatus::kFailed), HasSubstr("NaN or infinite"));
   }
-  EXPECT_THAT(rejection([&] { first_step({0, 1, 2}); }, ExitStatus::kFailed), HasSubstr("3 scores"));
+  EXPECT_THAT(rejection([&] { first_step({0, 1, 2}); }, ExitStatus::kFailed), HasSubstr("0 choices"));
 }
 
 TEST_P(EverySearch, NeverTakesAnImpossibleToken) {

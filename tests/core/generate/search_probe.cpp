@@ -6,9 +6,9 @@
 // and "keys". Each case prints a line: per key, the new tokens and the number of steps.
 #include <iostream>
 
-#include "core/generate/search.h"
 #include "core/options/parse.h"
 #include "core/support/json.h"
+#include "tests/core/generate/advance_on_cpu.h"
 
 namespace ringtune {
 namespace {
@@ -30,7 +30,7 @@ Json generate(const Table& table, const GenerationSettings& settings, const std:
     std::vector<float> logits;
     for (const size_t row : rows) logits.insert(logits.end(), table[row].begin(), table[row].end());
     std::vector<size_t> next;
-    for (const auto& [parent, token] : search->advance(logits))
+    for (const auto& [parent, token] : advance_on_cpu(*search, settings, logits))
       next.push_back(next_row(table, rows.at(parent), token));
     if (std::ssize(next) > settings.num_beams) fail("The search asks for {} branches.", next.size());
     rows = next;

@@ -6,6 +6,7 @@
 
 #include "core/layers/activation_checkpointing.h"
 #include "core/layers/attention.h"
+#include "core/layers/fp8_weight.h"
 #include "core/layers/nf4_weight.h"
 #include "kernels/devices/cpu_device.h"
 #include "tests/support/tensors.h"
@@ -92,6 +93,66 @@ TEST_F(Layer, FusedLinearWithAdaptersOnSomeColumnsAndAResidual) {
   matrix.narrow(0, 8, 4).add_(exact["v.lora_B.weight"].mm(exact["v.lora_A.weight"]), 0.25);
   expect_same(linear(pass, input.ours, residual.ours),
               input.exact.mm(matrix.t()).add(linear.bias).add(residual.exact), {input, residual});
+}
+
+// The ranks share vectors with their neighbours, and each adapter has its own mask.
+TEST_F(Layer, FusedLinearWithAdaptersOnAllColumnsAndDropout) {
+  const std::vector<Lora::TargetModule> targets{
+      {"q", 0, 5, 3, 1.5}, {"k", 5, 3, 13, 2}, {"v", 8, 4, 8, 0.25}};
+  Linear& linear = layers.linear("", {{"q", 5}, {"k", 3}, {"v", 4}}, kWidth, /*has_bias=*/true);
+  linear.lora = Lora(targets, kWidth, 0.4, parameters);
+  load(/*trains=*/false);
+  tokens.dropout_keys = random({kTokens}).mul(1000).to(at::kLong);
+  const Input input(random({kTokens, kWidth}));
+  const Input residual(random({kTokens, 12}));
+
+  const Tensor matrix = dynamic_cast<const DenseWeight&>(*linear.weight).matrix().to(at::kDouble);
+  const Tensor expected = input.exact.mm(matrix.t()).add(linear.bias).add(residual.exact);
+  for (const auto& [module, first, outputs, rank, scale] : targets) {
+    const Tensor factors = DropoutSite(module, 0.4)(pass, compute.empty({kTokens, kWidth}).fill_(1));
+    expected.narrow(1, first, outputs)
+        .add_(input.exact.mul(factors)
+                  .mm(exact[module + ".lora_A.weight"].t())
+                  .mm(exact[module + ".lora_B.weight"].t()),
+              scale);
+  }
+  expect_same(linear(pass, input.ours, residual.ours), expected, {input, residual});
+}
+
+TEST_F(Layer, LoraJoinsTheFrozenProductWhereTheInputHasRoom) {
+  const Lora::TargetModule query{"q", 0, 5, 3, 1.5};
+  const Lora::TargetModule value{"v", 5, 4, 9, 0.25};
+  const std::vector<std::vector<Lora::TargetModule>> cases{{query, value}, {{"only", 5, 4, 2, 2}}};
+  for (const auto& targets : cases)
+    layers.linear("", {{"q", 5}, {"v", 4}}, kWidth, /*has_bias=*/true).lora =
+        Lora(targets, kWidth, 0.4, parameters);
+  load(/*trains=*/false);
+  for (const bool drops : {false, true}) {
+    tokens.dropout_keys = drops ? random({kTokens}).mul(1000).to(at::kLong) : Tensor();
+    for (Linear& linear : layers.linears) {
+      const Tensor wide = compute.empty({9, kWidth + linear.lora.room()}).zero_();
+      wide.narrow(1, 0, kWidth).copy_(random({9, kWidth}));
+      linear.weight = std::make_unique<PlainWeight>(wide, linear.lora.room());
+      const Tensor values = random({kTokens, kWidth});
+      const Tensor residual = random({kTokens, 9});
+      const Tensor gradient = random({kTokens, 9});
+      const auto results_with = [&](int64_t room) {
+        parameters.gradients().zero_();
+        const Tensor input =
+            detached(compute.empty({kTokens, kWidth + room}).fill_(NAN).narrow(1, 0, kWidth).copy_(values))
+                .requires_grad_();
+        const Tensor output = linear(pass, input, residual);
+        run_backward(output, gradient);
+        return Tensors{output, input.grad(), parameters.gradients().clone()};
+      };
+      const Tensors expected = results_with(0);
+      EXPECT_FALSE(linear.weight->room().any().item<bool>());
+      const Tensors found = results_with(linear.input_room());
+      EXPECT_TRUE(linear.weight->room().any().item<bool>());
+      for (size_t i = 0; i < found.size(); ++i)
+        EXPECT_TRUE(is_close(found[i], expected[i])) << "result " << i;
+    }
+  }
 }
 
 TEST_F(Layer, FusedLinearThatIsTrainedWhole) {
@@ -186,16 +247,50 @@ TEST_F(Layer, FrozenWeightsGiveBothProductsFromOneSharedBuffer) {
                                                                    {&nf4, rounded_to_nf4(device, matrix)}};
 
   const Tensor input = random({kTokens, 16});
+  const Tensor addend = random({kTokens, 12});
+  const Tensor bias = random({12});
+  const Tensor output = compute.empty({kTokens, 12});
   for (const auto& [weight, values] : stored) {
-    const Tensor product = input.to(at::kDouble).mm(values.to(at::kDouble).t());
-    EXPECT_TRUE(is_close(weight->forward(device, input, {}), product));
-    for (const Tensor& addend : {random({12}), random({kTokens, 12})})
-      EXPECT_TRUE(is_close(weight->forward(device, input, addend), product.add(addend)));
+    weight->forward(device, input, output, addend, bias);
+    EXPECT_TRUE(is_close(output, input.to(at::kDouble).mm(values.to(at::kDouble).t()).add(addend).add(bias)));
   }
   const Tensor gradient = random({kTokens, 12});
-  for (const auto& [weight, values] : stored)
-    EXPECT_TRUE(
-        is_close(weight->backward(device, gradient), gradient.to(at::kDouble).mm(values.to(at::kDouble))));
+  const Tensor grad_input = compute.empty({kTokens, 16});
+  for (const auto& [weight, values] : stored) {
+    weight->backward(device, gradient, grad_input, {});
+    EXPECT_TRUE(is_close(grad_input, gradient.to(at::kDouble).mm(values.to(at::kDouble))));
+  }
+}
+
+// By LibTorch's own conversion.
+Tensor rows_in_fp8(const Tensor& matrix) {
+  const Tensor scales = matrix.abs().amax(1, true).div(448);
+  return matrix.mul(scales.reciprocal()).to(at::kFloat8_e4m3fn).to(at::kDouble).mul(scales);
+}
+
+TEST_F(Layer, Fp8RoundsBothOperandsOfTheFrozenProductsAndNothingElse) {
+  Linear& linear = layers.linear("", {{"q", 32}}, 16, /*has_bias=*/true);
+  linear.lora = Lora({{"q", 0, 32, 3, 1.5}}, 16, 0, parameters);
+  load(/*trains=*/false);
+  const Tensor matrix = random({32, 16});
+  const Tensor change = linear.lora.change_of("q").to(at::kDouble);
+  const Tensor gradient = random({kTokens, 32});
+  for (const bool is_kept : {false, true}) {
+    linear.weight = is_kept ? std::make_unique<Fp8Weight>(device, matrix)
+                            : std::make_unique<Fp8Weight>(std::make_unique<PlainWeight>(matrix));
+    const Input input(random({kTokens, 16}));
+    const Tensor residual = random({kTokens, 32});
+    const Tensor output = linear(pass, input.ours, residual);
+    EXPECT_TRUE(is_close(output, rows_in_fp8(detached(input.ours))
+                                     .mm(rows_in_fp8(matrix).t())
+                                     .add(input.exact.mm(change.t()))
+                                     .add(linear.bias)
+                                     .add(residual)));
+    run_backward(output, gradient);
+    EXPECT_TRUE(is_close(
+        input.ours.grad(),
+        rows_in_fp8(gradient).mm(rows_in_fp8(matrix.t()).t()).add(gradient.to(at::kDouble).mm(change))));
+  }
 }
 
 // Three blocks with dropout, which share a second input.

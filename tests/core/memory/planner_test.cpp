@@ -39,6 +39,7 @@ class RandomJobs {
 
     needs.stored_weight_bytes = between(1, 4000) * kMiB;
     needs.expanded_weight_bytes = between(1, 4) * needs.stored_weight_bytes;
+    needs.are_stored_expanded = needs.expanded_weight_bytes == needs.stored_weight_bytes;
     needs.trained_values = between(1, 100) * kMiB;
     needs.optimizer_bytes = needs.trains ? 8 * needs.trained_values : 0;
     needs.optimizer_staging_bytes = std::min(needs.optimizer_bytes, 64 * kMiB);
@@ -102,12 +103,26 @@ TEST(Planner, PlansForWholeRows) {
   EXPECT_EQ(leanest_plan(needs, {.micro_batch_tokens = 768}, 0).planned_tokens, 512);
 }
 
+TEST(Planner, ShortRowsFillAMicroBatch) {
+  MemoryNeeds needs = RandomJobs().needs();
+  needs.on_gpu = needs.trains = true;
+  needs.workload = {
+      .longest_row = 40, .longest_sequence = 40, .mean_row = 12, .most_rows = 2048, .most_tokens = 30'000};
+  for (const AttentionKernel kernel : {AttentionKernel::kFlash, AttentionKernel::kEfficient}) {
+    needs.attention = kernel;
+    const Plan plan = choose_plan(needs, {}, {1000 * kGiB, 0}).value_or(Plan{});
+    EXPECT_GT(plan.planned_tokens, 4096);
+    EXPECT_GE(plan.most_rows(kernel, 40) * 12, plan.planned_tokens);
+  }
+}
+
 TEST(Planner, KeepsWhatTheUserFixed) {
   MemoryNeeds needs = RandomJobs().needs();
   needs.on_gpu = needs.trains = true;
   const Plan plan =
       choose_plan(needs, {77, 1, false, true, true, 33, 5}, {1000 * kGiB, 1000 * kGiB}).value_or(Plan{});
-  EXPECT_EQ(plan, (Plan{77, plan.planned_tokens, 1, false, true, true, 33, 5, plan.generated_rows}));
+  EXPECT_EQ(plan, (Plan{77, plan.planned_tokens, 1, false, true, true, 33, 5, plan.generated_rows,
+                        plan.attention_room}));
   EXPECT_FALSE(choose_plan(needs, {.offload_optimizer = true}, {1000 * kGiB, 0}));
 }
 

@@ -1,7 +1,10 @@
 """Plans against the CPU allocator, which counts every tensor and enforces memory_limit."""
 
+import json
+
 import pytest
 
+from benchmarks.contenders import ALL_BLOCKS
 from benchmarks.memory import GRID_JOBS, GRID_MODELS, make_job
 from tests.support import agreement
 from tests.support.program import run, the_error, train
@@ -52,13 +55,26 @@ def test_tighter_limits_take_leaner_plans_to_the_same_result(job, tmp_path):
 def test_the_plan_covers_the_peak_without_doubling_it(dtype, recompute, load_in_4bit, job, tmp_path):
     options = {
         "dtype": dtype,
-        "gradient_checkpointing": recompute,
+        "recomputed_blocks": ALL_BLOCKS if recompute else 0,
         "load_in_4bit": load_in_4bit,
         "max_steps": 1,
         "global_batch_size": 16,
     }
     summary = train(tmp_path, **{**job, **options}, micro_batch_tokens=400).summary
     assert summary["peak_memory_bytes"] <= summary["planned_memory_bytes"] < 2 * summary["peak_memory_bytes"]
+
+
+def test_gradient_checkpointing_permits_recomputation_and_false_forbids_it(job):
+    def plan(**options):
+        process = run("plan", **job, json=True, **options)
+        return json.loads(process.stdout)
+
+    ample = plan(gradient_checkpointing=True)
+    assert ample["plan"] == plan()["plan"]
+    assert ample["plan"]["recomputed_blocks"] == 0
+    limit = plan(memory_limit="1MiB")["device_memory_bytes"]
+    assert plan(gradient_checkpointing=True, memory_limit=limit)["plan"]["recomputed_blocks"] > 0
+    assert not plan(gradient_checkpointing=False, memory_limit=limit)["fits"]
 
 
 def test_a_job_that_cannot_fit_says_where_the_memory_goes(job, tmp_path):

@@ -153,7 +153,7 @@ TEST(Options, RefusesBadFlagsByName) {
            {"--epochs 1", "Did you mean num_train_epochs?"},
            {"--zzzzzzzz", "--zzzzzzzz is an unknown option. `ringtune train --help`"},
            {"-seed 1", "as in --seed"},
-           {"--gradient_checkpointing --recomputed_blocks 0", "contradicts"},
+           {"--fp8 --use_peft false", "is for frozen weights"},
            {"--no_gradient_checkpointing --recomputed_blocks 2", "contradicts"},
            {"--use_dora", "--use_dora is not supported. The adapter is plain LoRA."},
            {"--optim adafactor", "adamw_torch, adamw_8bit, paged_adamw_8bit or paged_adamw_32bit"},

@@ -5,6 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.support import agreement
 from tests.support.program import read_adapter, run, the_error, train
 from tests.support.simulated import on_gpu
@@ -49,7 +50,7 @@ def test_the_loss_follows_float32s_curve(dtype, model, tmp_path):
     job = {**model.options, **JOB, "max_steps": 15, "learning_rate": 1e-2}
     expected = train(tmp_path / "expected", **job).column("loss")
     assert expected[-1] < 0.8 * expected[0]
-    found = train(tmp_path / "found", **job, dtype=dtype, ranks=2, gradient_checkpointing=True)
+    found = train(tmp_path / "found", **job, dtype=dtype, ranks=2, recomputed_blocks=ALL_BLOCKS)
     np.testing.assert_allclose(found.column("loss"), expected, rtol=4 * TOLERANCES[dtype].loss)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.support import agreement
 from tests.support.program import read_adapter, train
 
@@ -25,7 +26,7 @@ def test_ranks_micro_batches_and_recomputation(ranks, micro_batch_tokens, recomp
         **JOB,
         ranks=ranks,
         micro_batch_tokens=micro_batch_tokens,
-        gradient_checkpointing=recompute,
+        recomputed_blocks=ALL_BLOCKS if recompute else 0,
     )
     assert result.summary["world_size"] == ranks
     assert result.summary["plan"]["recomputed_blocks"] == (2 if recompute else 0)

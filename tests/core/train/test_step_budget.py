@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from benchmarks.contenders import ALL_BLOCKS
 from tests.support.program import train
 from tests.support.simulated import LAUNCHING, last_step, on_gpu, read_traces, waits
 from tests.support.tiny import ALIGNED, make_tiny
@@ -15,7 +16,7 @@ CONFIGS = {
     "bart": {"d_model": 64, "encoder_attention_heads": 4, "decoder_attention_heads": 4, "dropout": 0.1},
 }
 LEANEST = {
-    "gradient_checkpointing": True,
+    "recomputed_blocks": ALL_BLOCKS,
     "activation_offloading": True,
     "optim": "paged_adamw_8bit",
     "micro_batch_tokens": 45,

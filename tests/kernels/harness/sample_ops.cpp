@@ -65,6 +65,34 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
   for (size_t i = 0; i < lists.size(); ++i) lists[i] = static_cast<int32_t>(i % kSlots);
   std::vector<int32_t> offsets(shape.filled_rows + 1);
   for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = static_cast<int32_t>(3 * i);
+  // Each filled row penalises one token and forbids another.
+  std::vector<int32_t> list_offsets(ChooseTokens::kLists * shape.filled_rows + 1);
+  for (size_t i = 0; i < list_offsets.size(); ++i) list_offsets[i] = static_cast<int32_t>(i - (i + 1) / 3);
+  constexpr int kRank = 2;
+  const auto adapter = [&] {
+    return FusedAdapters{dtype,     bytes(4 * divide_up(width, FusedAdapters::kMaskBits), 1),
+                         rows,      width,
+                         width,     kRank,
+                         0.3F,      1,
+                         {0, kRank}};
+  };
+  const auto of_ranks = [&](DType type) { return fixed(type, random_values(type, kRank * width)); };
+  // A token is a query, a key and a value head, each as wide as a row.
+  const auto normed_heads = [&] {
+    const auto size = static_cast<int>(width);
+    return RopeHeads{dtype,
+                     numbers(kFloat32, width / 2),
+                     numbers(kFloat32, width / 2),
+                     weight(),
+                     weight(),
+                     numbers(kFloat32, 2),
+                     rows,
+                     1,
+                     1,
+                     size,
+                     size,
+                     1e-5F};
+  };
   const std::array step{AdamWStep{0.99F, 0.1F, 0.3F, 0.5F}};
 
   std::vector<Op> ops{
@@ -80,13 +108,18 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
       CachedAttention{dtype, matrix(), cache(), cache(), make_array(0, bytes_of(lists)),
                       make_array(shape.skipped_rows * 4, bytes_of(offsets)), matrix(), width, rows, heads,
                       heads, head_size, 0, 0.25F},
+      ChooseTokens{dtype, matrix(), floats(), make_array(0, bytes_of(lists)),
+                   make_array(shape.skipped_rows * ChooseTokens::kLists * 4, bytes_of(list_offsets)), nullptr,
+                   bytes(sizeof(TokenChoice), 1), width, rows, static_cast<int32_t>(width), 1, true, 1.5F},
       ColumnSum{dtype, matrix(), matrix(), per_row(), per_row(),
                 fixed(kFloat32, random_values(kFloat32, width)), rows, width},
-      CrossEntropy{dtype, matrix(), labels(), fixed(kFloat32, {0.3}), numbers(kFloat32, 1), rows, width},
+      CrossEntropy{dtype, matrix(), labels(), fixed(kFloat32, {0.3}), numbers(kFloat32, 1), rows, width,
+                   width},
       Dropout{dtype, matrix(), matrix(), labels(), rows, width, 5, 0.3F, true},
       // A key counts rows in steps of this constant, so the filled rows get the same values wherever they
       // lie.
       FillUniform{dtype, matrix(), rows, width, 5 - shape.skipped_rows * 0x9E3779B97F4A7C15, 0.3F},
+      Fp8Quantize{dtype, matrix(), bytes(width, 1), per_row(), rows, width},
       GeluBackward{dtype, GeluForm::kErf, matrix(), mask(), matrix(), matrix(), rows, width},
       GeluBackward{dtype, GeluForm::kTanh, matrix(), {}, matrix(), matrix(), rows, width},
       GeluForward{dtype, GeluForm::kErf, matrix(), {}, matrix(), rows, width},
@@ -96,6 +129,14 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
                         matrix(), rows, width},
       LayerNormForward{dtype, matrix(), matrix(), mask(), weight(), weight(), matrix(), matrix(), per_row(),
                        per_row(), rows, width, 1e-5F},
+      LoraAForward{adapter(), matrix(), of_ranks(dtype), numbers(dtype, kRank), labels(), {5}},
+      LoraAInputGradient{adapter(), numbers(dtype, kRank), of_ranks(dtype), matrix(), true},
+      LoraAWeightGradient{
+          adapter(), matrix(), numbers(dtype, kRank),
+          make_array(
+              shape.skipped_rows / LoraAWeightGradient::kPartTokens * kRank * width * 4,
+              Bytes(divide_up(shape.filled_rows, LoraAWeightGradient::kPartTokens) * kRank * width * 4)),
+          of_ranks(kFloat32)},
       Nf4Expand{dtype,
                 bytes(width, 2),
                 levels(),
@@ -114,11 +155,11 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
                         count, 0.3F},
       RmsNormBackward{dtype, matrix(), weight(), numbers(kFloat32, 1), matrix(), matrix(), matrix(), rows,
                       width},
-      RmsNormForward{dtype, matrix(), weight(), matrix(), numbers(kFloat32, 1), rows, width, 1e-5F},
-      Rope{dtype, matrix(), matrix(), numbers(kFloat32, width / 2), numbers(kFloat32, width / 2), width,
-           width, rows, 1, width, width, false},
+      RmsNormForward{dtype, matrix(), weight(), matrix(), numbers(kFloat32, 1), rows, width, 1e-5F, width},
+      RopeBackward{normed_heads(), numbers(dtype, 3 * width), matrix(), matrix(), matrix(), true},
+      RopeForward{normed_heads(), numbers(dtype, 3 * width), numbers(dtype, 2 * width), 2 * width},
       SwiGluBackward{dtype, numbers(dtype, 2 * width), matrix(), numbers(dtype, 2 * width), rows, width},
-      SwiGluForward{dtype, numbers(dtype, 2 * width), matrix(), rows, width},
+      SwiGluForward{dtype, numbers(dtype, 2 * width), matrix(), rows, width, width},
   };
   expect_every_kind(ops);
   return ops;

@@ -13,20 +13,21 @@ class CrossEntropyTest : public OpTest {
   };
 
   Results run(Operands& operands, const Values& logits, const std::vector<int64_t>& labels, int64_t classes,
-              double scale) const {
+              double scale, int64_t padding = 0) const {
     const Array gradients = operands.in_out(dtype, logits);
     const Array losses = operands.output(DType::kFloat32, std::ssize(labels));
     backend::run(CrossEntropy{dtype, gradients, operands.input(labels),
-                              operands.input(DType::kFloat32, {scale}), losses, std::ssize(labels), classes});
+                              operands.input(DType::kFloat32, {scale}), losses, std::ssize(labels), classes,
+                              classes + padding});
     return {losses.values(), gradients.values()};
   }
 
   void check(Operands& operands, const Values& logits, const std::vector<int64_t>& labels, int64_t classes,
-             double scale = 0.375) const {
+             double scale = 0.375, int64_t padding = 0) const {
     Ranges losses;
     Ranges gradients;
     for (int64_t row = 0; row < std::ssize(labels); ++row) {
-      const std::span own(&logits[row * classes], classes);
+      const std::span own(&logits[row * (classes + padding)], classes);
       const double largest = std::ranges::max(own);
       double total = 0;
       for (const double logit : own) total += std::exp(logit - largest);
@@ -41,8 +42,9 @@ class CrossEntropyTest : public OpTest {
         const double error = kRoundoff * (roundings * probability + 2 * target) + 2e-35;
         gradients.push_back(around((probability - target) * scale, error * scale));
       }
+      gradients.insert(gradients.end(), padding, around(0, 0));
     }
-    const Results results = run(operands, logits, labels, classes, scale);
+    const Results results = run(operands, logits, labels, classes, scale, padding);
     expect_within("losses", DType::kFloat32, results.losses, losses);
     expect_within("gradients", dtype, results.gradients, gradients);
   }
@@ -60,6 +62,16 @@ TEST_P(CrossEntropyTest, LossesAndGradients) {
 TEST_P(CrossEntropyTest, ARealVocabularyWithALossScale) {
   Operands operands;
   check(operands, random_values(dtype, 50257, 2), {50256}, 50257, 1024);
+}
+
+TEST_P(CrossEntropyTest, PaddingCountsForNothingAndBecomesZero) {
+  for (const auto& [classes, padding] : {std::pair(1, 7), {41, 7}, {47, 1}, {41, 2}}) {
+    Values logits = random_values(dtype, 2 * (classes + padding));
+    logits[classes] = NAN;
+    logits.back() = 1000;
+    Operands operands;
+    check(operands, logits, {classes - 1, 0}, classes, 1, padding);
+  }
 }
 
 TEST_P(CrossEntropyTest, LogitsFarFromZero) {

@@ -1,4 +1,5 @@
 #include "tests/kernels/harness/fixture.h"
+#include "tests/kernels/harness/rows_with_room.h"
 
 namespace ringtune {
 namespace {
@@ -17,10 +18,10 @@ class RmsNormTest : public OpTest {
   void check_forward(Operands& operands, const Values& input, int64_t width) const {
     const int64_t rows = std::ssize(input) / width;
     const Values weight = random_values(dtype, width);
-    const Array output = operands.output(dtype, rows * width);
+    const RowsWithRoom output(operands, dtype, rows, width);
     const Array saved = operands.output(DType::kFloat32, rows);
-    backend::run(RmsNormForward{dtype, operands.input(dtype, input), operands.input(dtype, weight), output,
-                                saved, rows, width, kEpsilon});
+    backend::run(RmsNormForward{dtype, operands.input(dtype, input), operands.input(dtype, weight),
+                                output.array(), saved, rows, width, kEpsilon, output.stride()});
 
     // A float32 sum, and the GPU's rsqrtf, which may be 2 units in the last place off.
     constexpr double kError = 16 * kRoundoff;

@@ -1,4 +1,5 @@
 #include "tests/kernels/harness/fixture.h"
+#include "tests/kernels/harness/rows_with_room.h"
 
 namespace ringtune {
 namespace {
@@ -14,8 +15,9 @@ class SwiGluTest : public OpTest {
  protected:
   void check_forward(Operands& operands, const Values& gate_up, int64_t width) const {
     const int64_t rows = std::ssize(gate_up) / (2 * width);
-    const Array output = operands.output(dtype, rows * width);
-    backend::run(SwiGluForward{dtype, operands.input(dtype, gate_up), output, rows, width});
+    const RowsWithRoom output(operands, dtype, rows, width);
+    backend::run(
+        SwiGluForward{dtype, operands.input(dtype, gate_up), output.array(), rows, width, output.stride()});
 
     Ranges expected;
     for (int64_t i = 0; i < rows * width; ++i) {

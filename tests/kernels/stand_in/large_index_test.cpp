@@ -45,7 +45,6 @@ class SparseArrays {
 
 class LargeIndexTest : public OpTest {
  protected:
-  LargeIndexTest() { stand_in::run_only_last_blocks(kLastBlocks); }
   ~LargeIndexTest() override { stand_in::run_only_last_blocks(std::nullopt); }
 
   std::vector<Bytes> results(int64_t skipped_rows, size_t misalignment) const {
@@ -56,6 +55,9 @@ class LargeIndexTest : public OpTest {
     for (const Op& op : sample_ops(dtype, {kFilledRows, kWidth, skipped_rows}, make_array)) {
       // Their blocks each reach over the whole matrix, so they have tests of their own.
       if (std::holds_alternative<L2Norm>(op) || std::holds_alternative<ColumnSum>(op)) continue;
+      // A block of LoRA's covers many rows, and is slow without tensor cores.
+      const std::string_view name = std::visit([](const auto& operands) { return operands.kName; }, op);
+      stand_in::run_only_last_blocks(name.starts_with("lora_a") ? 1 : kLastBlocks);
       const std::vector<Bytes> before = arrays.filled_parts();
       backend::run(op);
       EXPECT_FALSE(arrays.filled_parts() == before) << "op " << op.index() << " of Op changed nothing";

@@ -1,4 +1,4 @@
-// cuBLASLt, which LibTorch takes for a product with a bias.
+// cuBLASLt, for products with further terms, and for those in FP8.
 
 #include <cublasLt.h>
 
@@ -124,6 +124,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
        .c = described_by(c_layout).at(c),
        .d = result.at(d),
        .batches = result.attribute<int32_t>(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 1),
-       .bias = has_bias ? operation.attribute<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, nullptr) : nullptr});
+       .bias = has_bias ? operation.attribute<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, nullptr) : nullptr,
+       .row_scales = operation.attribute<void*>(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, nullptr),
+       .column_scales = operation.attribute<void*>(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, nullptr)});
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -22,8 +22,8 @@ class Operands {
   Operands(const char* op, Stream stream) : op_(op), stream_(stream) {}
 
   template <class T>
-  void reads(const char* name, const T*& pointer, Extent extent) {
-    pointer = reinterpret_cast<const T*>(use(name, pointer, extent, Use::kRead).data());
+  void reads(const char* name, T*& pointer, Extent extent) {
+    pointer = reinterpret_cast<T*>(use(name, pointer, extent, Use::kRead).data());
   }
   template <class T>
   void writes(const char* name, T*& pointer, Extent extent) {
@@ -54,6 +54,11 @@ class Operands {
 template <class Kind>
 Operands::Extent matrix(const Kind& op, int64_t widths = 1) {
   return {op.rows * op.width * widths * size_of(op.dtype)};
+}
+
+template <class Kind>
+Operands::Extent strided_output(const Kind& op) {
+  return {op.width * size_of(op.dtype), op.rows, op.output_stride * size_of(op.dtype)};
 }
 
 inline Operands::Extent floats(int64_t count) { return {4 * count}; }
@@ -100,6 +105,18 @@ inline void declare(CachedAttention& attention, Operands& op) {
   op.writes("output", attention.output, {attention.rows * attention.heads * head});
 }
 
+inline void declare(ChooseTokens& choose, Operands& op) {
+  const int64_t element = size_of(choose.dtype);
+  op.reads("logits", choose.logits,
+           {choose.vocabulary * element, choose.rows, choose.logits_stride * element});
+  op.reads("offsets", choose.offsets, {4 * (choose.rows * ChooseTokens::kLists + 1)});
+  if (choose.lists)
+    op.reads("lists", choose.lists, {int64_t{4} * choose.offsets[choose.rows * ChooseTokens::kLists]});
+  if (choose.keys) op.reads("keys", choose.keys, {8 * choose.rows});
+  op.updates("scores", choose.scores, floats(choose.rows * choose.vocabulary));
+  op.writes("choices", choose.choices, {choose.rows * choose.count * int64_t{sizeof(TokenChoice)}});
+}
+
 inline void declare(ColumnSum& sum, Operands& op) {
   op.reads("grad_output", sum.grad_output, matrix(sum));
   if (sum.input) op.reads("input", sum.input, matrix(sum));
@@ -109,7 +126,7 @@ inline void declare(ColumnSum& sum, Operands& op) {
 }
 
 inline void declare(CrossEntropy& loss, Operands& op) {
-  op.updates("logits", loss.logits, {loss.rows * loss.classes * size_of(loss.dtype)});
+  op.updates("logits", loss.logits, {loss.rows * loss.stride * size_of(loss.dtype)});
   op.reads("labels", loss.labels, {8 * loss.rows});
   op.reads("gradient_scale", loss.gradient_scale, floats(1));
   op.writes("losses", loss.losses, floats(loss.rows));
@@ -127,6 +144,12 @@ inline void declare(Dropout& dropout, Operands& op) {
 }
 
 inline void declare(FillUniform& fill, Operands& op) { op.writes("output", fill.output, matrix(fill)); }
+
+inline void declare(Fp8Quantize& quantize, Operands& op) {
+  op.reads("input", quantize.input, matrix(quantize));
+  op.writes("codes", quantize.codes, {quantize.rows * quantize.width});
+  op.writes("scales", quantize.scales, floats(quantize.rows));
+}
 
 inline void declare(GeluForward& gelu, Operands& op) {
   op.reads("input", gelu.input, matrix(gelu));
@@ -173,6 +196,53 @@ inline void declare(LayerNormBackward& norm, Operands& op) {
   if (norm.grad_input) op.writes("grad_input", norm.grad_input, matrix(norm));
 }
 
+// The sizes of the LoraA ops' operands.
+struct LoraAExtents {
+  explicit LoraAExtents(const FusedAdapters& of)
+      : masks{4 * of.tokens * of.count * of.mask_words()},
+        input{of.width * size_of(of.dtype), of.tokens, of.input_stride * size_of(of.dtype)},
+        grad_input{of.tokens * input.bytes},
+        a{of.width * of.total_rank() * size_of(of.dtype)},
+        reduced{of.total_rank() * size_of(of.dtype), of.tokens, of.reduced_stride * size_of(of.dtype)} {}
+
+  Operands::Extent masks;
+  Operands::Extent input;
+  Operands::Extent grad_input;
+  Operands::Extent a;
+  Operands::Extent reduced;
+};
+
+inline void declare(LoraAForward& lora, Operands& op) {
+  const LoraAExtents extents(lora.adapters);
+  op.reads("input", lora.input, extents.input);
+  op.reads("a", lora.a, extents.a);
+  op.reads("token_keys", lora.token_keys, {8 * lora.adapters.tokens});
+  op.writes("masks", lora.adapters.masks, extents.masks);
+  op.writes("reduced", lora.reduced, extents.reduced);
+}
+
+inline void declare(LoraAInputGradient& lora, Operands& op) {
+  const LoraAExtents extents(lora.adapters);
+  op.reads("masks", lora.adapters.masks, extents.masks);
+  op.reads("grad_reduced", lora.grad_reduced, extents.reduced);
+  op.reads("a", lora.a, extents.a);
+  if (lora.add_to_output) {
+    op.updates("grad_input", lora.grad_input, extents.grad_input);
+  } else {
+    op.writes("grad_input", lora.grad_input, extents.grad_input);
+  }
+}
+
+inline void declare(LoraAWeightGradient& lora, Operands& op) {
+  const LoraAExtents extents(lora.adapters);
+  const int64_t weights = lora.adapters.total_rank() * lora.adapters.width;
+  op.reads("masks", lora.adapters.masks, extents.masks);
+  op.reads("input", lora.input, extents.input);
+  op.reads("grad_reduced", lora.grad_reduced, extents.reduced);
+  op.updates("part_sums", lora.part_sums, floats(lora.parts() * weights));
+  op.updates("grad_a", lora.grad_a, floats(weights));
+}
+
 inline void declare(Nf4Expand& expand, Operands& op) {
   const int64_t blocks = divide_up(expand.count, kNf4BlockSize);
   Nf4Scales& scales = expand.scales;
@@ -205,7 +275,7 @@ inline void declare(Nf4QuantizeScales& quantize, Operands& op) {
 inline void declare(RmsNormForward& norm, Operands& op) {
   op.reads("input", norm.input, matrix(norm));
   op.reads("weight", norm.weight, {norm.width * size_of(norm.dtype)});
-  op.writes("output", norm.output, matrix(norm));
+  op.writes("output", norm.output, strided_output(norm));
   op.writes("inverse_rms", norm.inverse_rms, floats(norm.rows));
 }
 
@@ -218,18 +288,58 @@ inline void declare(RmsNormBackward& norm, Operands& op) {
   op.writes("grad_input", norm.grad_input, matrix(norm));
 }
 
-inline void declare(Rope& rope, Operands& op) {
-  const int64_t element = size_of(rope.dtype);
-  const int64_t token = rope.heads * rope.head_size * element;
-  op.reads("input", rope.input, {token, rope.tokens, rope.input_stride * element});
-  op.reads("cos", rope.cos, floats(rope.tokens * rope.rotary_size / 2));
-  op.reads("sin", rope.sin, floats(rope.tokens * rope.rotary_size / 2));
-  op.writes("output", rope.output, {token, rope.tokens, rope.output_stride * element});
+inline int64_t bytes_of_heads(const RopeHeads& heads, int64_t count) {
+  return count * heads.head_size * size_of(heads.dtype);
+}
+
+inline void declare(RopeHeads& heads, Operands& op) {
+  if (heads.rotary_size > 0) {
+    op.reads("cos", heads.cos, floats(heads.tokens * heads.rotary_size / 2));
+    op.reads("sin", heads.sin, floats(heads.tokens * heads.rotary_size / 2));
+  }
+  if (!heads.key_gain) return;
+  op.reads("query_gain", heads.query_gain, {bytes_of_heads(heads, 1)});
+  op.reads("key_gain", heads.key_gain, {bytes_of_heads(heads, 1)});
+}
+
+inline void declare(RopeForward& rope, Operands& op) {
+  RopeHeads& heads = rope.heads;
+  const int64_t rotated = bytes_of_heads(heads, heads.rotated_heads());
+  declare(heads, op);
+  op.reads("fused", rope.fused, {rotated, heads.tokens, bytes_of_heads(heads, heads.all_heads())});
+  if (heads.key_gain)
+    op.writes("inverse_rms", heads.inverse_rms, floats(heads.tokens * heads.rotated_heads()));
+  op.writes("output", rope.output, {rotated, heads.tokens, rope.output_stride * size_of(heads.dtype)});
+}
+
+inline void declare(RopeBackward& rope, Operands& op) {
+  RopeHeads& heads = rope.heads;
+  const auto gradient = [&](const char* name, void*& pointer, int count, bool is_replaced) {
+    if (count == 0) return;
+    const Operands::Extent extent{bytes_of_heads(heads, heads.tokens * count)};
+    if (is_replaced) {
+      op.updates(name, pointer, extent);
+    } else {
+      op.reads(name, pointer, extent);
+    }
+  };
+  declare(heads, op);
+  gradient("grad_query", rope.grad_query, heads.query_heads, rope.leaves_gain_terms);
+  gradient("grad_key", rope.grad_key, heads.key_heads, rope.leaves_gain_terms);
+  gradient("grad_value", rope.grad_value, heads.key_heads, false);
+  if (heads.key_gain) {
+    const void* input = rope.fused;
+    op.reads("inverse_rms", heads.inverse_rms, floats(heads.tokens * heads.rotated_heads()));
+    op.reads("fused", input,
+             {bytes_of_heads(heads, heads.rotated_heads()), heads.tokens,
+              bytes_of_heads(heads, heads.all_heads())});
+  }
+  op.writes("fused", rope.fused, {bytes_of_heads(heads, heads.tokens * heads.all_heads())});
 }
 
 inline void declare(SwiGluForward& swiglu, Operands& op) {
   op.reads("gate_up", swiglu.gate_up, matrix(swiglu, 2));
-  op.writes("output", swiglu.output, matrix(swiglu));
+  op.writes("output", swiglu.output, strided_output(swiglu));
 }
 
 inline void declare(SwiGluBackward& swiglu, Operands& op) {

@@ -45,7 +45,8 @@ class Stored {
   int dense_leading_dimension() const { return static_cast<int>(std::max<int64_t>(rows_, 1)); }
   // In bytes, up to the 16 that cuBLAS's fastest kernels ask for.
   int alignment() const {
-    const auto column = static_cast<uintptr_t>(matrix_.leading_dimension * bytes_of(matrix_.type));
+    const auto column =
+        static_cast<uintptr_t>(std::gcd(matrix_.leading_dimension, rows_) * bytes_of(matrix_.type));
     return static_cast<int>(std::gcd(reinterpret_cast<uintptr_t>(matrix_.data) | column, uintptr_t{16}));
   }
 
@@ -91,9 +92,12 @@ std::vector<float> multiply(const Product& product, const Stored& a, const Store
 
 void check_types(const Product& product) {
   const cudaDataType type = product.a.type;
-  if (product.b.type != type || (product.d.type != type && product.d.type != CUDA_R_32F))
+  const cudaDataType plain_result = type == CUDA_R_8F_E4M3 ? CUDA_R_16BF : type;
+  if (product.b.type != type || (product.d.type != plain_result && product.d.type != CUDA_R_32F))
     fault("cuBLAS has no product of these types");
   if (type == CUDA_R_16BF && settings().capability < 80) fault("a bfloat16 product on a card before sm_80");
+  if (type == CUDA_R_8F_E4M3 && (settings().capability < 89 || !product.transposes_a || product.transposes_b))
+    fault("an FP8 product on a card before sm_89, or in another layout than TN");
 }
 
 }  // namespace
@@ -105,17 +109,22 @@ void queue_product(Stream stream, const Product& product) {
   Stored c(product.c, product.m, product.n);
   Stored d(product.d, product.m, product.n);
   Stored bias({product.bias, product.d.type, product.m}, product.m, 1);
+  Stored row_scales({product.row_scales, CUDA_R_32F, product.m}, product.m, 1);
+  Stored column_scales({product.column_scales, CUDA_R_32F, product.n}, product.n, 1);
+  const bool is_fp8 = product.a.type == CUDA_R_8F_E4M3;
   const bool adds = product.beta != 0;
   a.use(stream, product.batches, Use::kRead, "A");
   b.use(stream, product.batches, Use::kRead, "B");
   if (adds) c.use(stream, product.batches, Use::kRead, "C");
   if (product.bias) bias.use(stream, 1, Use::kRead, "bias");
+  if (is_fp8) row_scales.use(stream, 1, Use::kRead, "A's scales");
+  if (is_fp8) column_scales.use(stream, 1, Use::kRead, "B's scales");
   const Bytes result = d.use(stream, product.batches, Use::kWrite, "result");
   trace("product", "gemm",
-        fmt::format(R"("m":{},"n":{},"k":{},"batches":{},"bytes":{},"alignment":{})", product.m, product.n,
-                    product.k, product.batches,
+        fmt::format(R"("m":{},"n":{},"k":{},"batches":{},"bytes":{},"alignment":{},"fp8":{})", product.m,
+                    product.n, product.k, product.batches,
                     product.batches * (a.bytes() + b.bytes() + d.bytes() * (adds ? 2 : 1)),
-                    std::min({a.alignment(), b.alignment(), d.alignment()})));
+                    std::min({a.alignment(), b.alignment(), d.alignment()}), is_fp8));
   if (!computes() || result.empty()) {
     fill_with_zeros(result);
     return;
@@ -126,6 +135,7 @@ void queue_product(Stream stream, const Product& product) {
     for (int64_t column = 0; column < product.n; ++column) {
       for (int64_t row = 0; row < product.m; ++row) {
         float value = sums[row + column * product.m];
+        if (is_fp8) value *= row_scales.at(0, row, 0) * column_scales.at(0, column, 0);
         if (adds) value += product.beta * c.at(batch, row, column);
         if (product.bias) value += bias.at(0, row, 0);
         d.set(batch, row, column, value);

@@ -29,6 +29,9 @@ struct Product {
   Matrix d;
   int64_t batches = 1;
   const void* bias = nullptr;
+  // In FP8: a float32 factor for each row of a * b, and one for each column.
+  const void* row_scales = nullptr;
+  const void* column_scales = nullptr;
 };
 
 // What cuBLAS would refuse is a fault.

@@ -46,12 +46,16 @@ class Problem {
                 "head counts");
     TORCH_CHECK(query_.size(2) == key_.size(2), "head sizes");
     // What this imitation does not compute must not be asked for.
-    TORCH_CHECK(dropout_ == 0 || (is_flash && dropout_ > 0 && dropout_ < 1), "that dropout is not imitated");
+    TORCH_CHECK(dropout_ == 0 || ((is_flash || !is_packed_) && dropout_ > 0 && dropout_ < 1),
+                "that dropout is not imitated");
     for (const char* name : {"seqused_k", "seqlen_k"}) {
       TORCH_CHECK(!arguments.contains(name) || arguments.at(name).isNone(), name, " is not imitated");
     }
     TORCH_CHECK(is_flash || arguments.at("custom_mask_type").toInt() < 2, "that mask is not imitated");
     if (!is_flash) bias_ = arguments.at("bias").toOptional<Tensor>().value_or(Tensor());
+    TORCH_CHECK(!bias_.defined() ||
+                    (bias_.dtype() == query_.dtype() && bias_.stride(3) == 1 && bias_.stride(0) % 8 == 0),
+                "the bias is misaligned, or of another dtype");
     causal_ = is_flash ? arguments.at("is_causal").toBool() : arguments.at("custom_mask_type").toInt() == 1;
     TORCH_CHECK(!causal_ || query_starts_ == key_starts_, "the two kernels align such a mask differently");
     read_window();
@@ -196,7 +200,7 @@ class Problem {
   bool is_flash_;
   double dropout_;
   uint64_t dropout_key_;
-  bool is_packed_;  // ringtune's calls are, and transformers' are not
+  bool is_packed_;
   Tensor bias_;
   Tensor query_;
   Tensor key_;
@@ -210,12 +214,15 @@ class Problem {
 
 Tensor state(const Tensor& like, at::IntArrayRef sizes) { return like.new_zeros(sizes, at::kUInt64); }
 
+// A draw moves the default generator on, so a caller that does not seed it cannot replay the mask.
+uint64_t draw_dropout_key(const Arguments& arguments) {
+  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
+  return arguments.at("dropout_p").toDouble() > 0 ? generator.get<at::CPUGeneratorImpl>()->random64() : 0;
+}
+
 void flash_forward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Arguments arguments = take_arguments(op, *stack);
-  // A draw moves the default generator on, so a caller that does not seed it cannot replay the mask.
-  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
-  const uint64_t key =
-      arguments.at("dropout_p").toDouble() > 0 ? generator.get<at::CPUGeneratorImpl>()->random64() : 0;
+  const uint64_t key = draw_dropout_key(arguments);
   const auto [output, log_sums] = Problem(arguments, true, key).forward();
   const Tensor generator_state = state(output, {2});
   *generator_state.data_ptr<uint64_t>() = key;
@@ -233,15 +240,18 @@ void flash_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 void efficient_forward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Arguments arguments = take_arguments(op, *stack);
-  const auto [output, log_sums] = Problem(arguments, false).forward();
-  torch::jit::push(
-      *stack, output, arguments.at("compute_log_sumexp").toBool() ? log_sums : state(output, {0}),
-      state(output, {}), state(output, {}), arguments.at("max_seqlen_q"), arguments.at("max_seqlen_k"));
+  const uint64_t key = draw_dropout_key(arguments);
+  const auto [output, log_sums] = Problem(arguments, false, key).forward();
+  const Tensor seed = output.new_full({}, static_cast<int64_t>(key), at::kLong);
+  torch::jit::push(*stack, output,
+                   arguments.at("compute_log_sumexp").toBool() ? log_sums : state(output, {0}), seed,
+                   seed.new_zeros({}), arguments.at("max_seqlen_q"), arguments.at("max_seqlen_k"));
 }
 
 void efficient_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Arguments arguments = take_arguments(op, *stack);
-  for (const Tensor& gradient : Problem(arguments, false).backward("grad_out_"))
+  const uint64_t key = arguments.at("philox_seed").toTensor().item<int64_t>();
+  for (const Tensor& gradient : Problem(arguments, false, key).backward("grad_out_"))
     stack->emplace_back(gradient);
   stack->emplace_back(Tensor());
 }

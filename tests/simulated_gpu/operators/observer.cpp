@@ -56,6 +56,16 @@ std::vector<Tensor> tensors_in(const IValue& value) {
 
 bool is_on_device(const Tensor& tensor) { return tensor.defined() && tensor.is_cuda() && tensor.numel() > 0; }
 
+// The CPU's own form of _scaled_mm.out takes only one scale for each operand.
+void multiply_scaled(const torch::jit::Stack& arguments) {
+  const auto scaled = [&](size_t i) {
+    return arguments[i].toTensor().to(at::kFloat).mul(arguments[i + 2].toTensor());
+  };
+  const Tensor product = scaled(0).mm(scaled(1));
+  const std::optional<Tensor> bias = arguments[4].toOptional<Tensor>();
+  arguments.back().toTensor().copy_(bias && bias->defined() ? product.add(*bias) : product);
+}
+
 // While it lasts, the CPU's generator draws what the state of the GPU's decides.
 class BorrowedGenerator {
  public:
@@ -128,13 +138,18 @@ class OperatorCall final : public at::ObserverContext {
     if (op.hasTag(at::Tag::nondeterministic_seeded)) generator.emplace();
     torch::jit::Stack stack;
     for (const IValue& input : inputs_) stack.push_back(on_cpu(input));
+    if (op.schema().name() == "aten::_scaled_mm") {
+      multiply_scaled(stack);
+      return;
+    }
     op.callBoxed(stack);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (op.schema().returns()[i].alias_info()) continue;
       const std::vector<Tensor> results = tensors_in(stack[i]);
       const std::vector<Tensor> places = tensors_in(outputs[i]);
       for (size_t j = 0; j < places.size(); ++j) {
-        if (!is_on_device(places[j])) continue;
+        // The efficient attention kernel leaves its seed on the host.
+        if (!places[j].defined() || places[j].numel() == 0) continue;
         TORCH_CHECK(places[j].sizes() == results[j].sizes(), "result ", i, " has the sizes ",
                     places[j].sizes(), ", and its CPU form's ", results[j].sizes());
         on_cpu(places[j]).copy_(results[j]);

@@ -2,6 +2,7 @@
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers): kernels call expf and the like without std::
 
+#include <bit>
 #include <cstring>
 
 #include "tests/stand_in/execution.h"
@@ -12,6 +13,7 @@
 #define __host__
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 // The tag becomes part of the variable's symbol, which is how it is found and spoilt between blocks.
@@ -89,6 +91,8 @@ Value atomicAdd(Value* place, Value addend) {
   *place = previous + addend;
   return previous;
 }
+
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 
 // A product that is rounded before it is used, and so never part of a fused multiply-add.
 inline float __fmul_rn(float left, float right) {

@@ -1,0 +1,144 @@
+#include "kernels/devices/cublas_products.h"
+
+#include "build_info.h"
+
+#if RINGTUNE_HAS_CUDA
+
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/Exceptions.h>
+
+#include <algorithm>
+
+// cuBLAS is column-major, and a row-major matrix is its own transpose in that order. So each product here is
+// given as transpose(result) = transpose(right) * transpose(left).
+namespace ringtune {
+namespace {
+
+using at::Tensor;
+
+constexpr uint32_t kAlignment = 16;  // bytes
+
+cudaDataType_t cuda_type_of(const Tensor& tensor) {
+  if (tensor.scalar_type() == at::kFloat8_e4m3fn) return CUDA_R_8F_E4M3;
+  if (dtype_of(tensor) == DType::kFloat32) return CUDA_R_32F;
+  return dtype_of(tensor) == DType::kBfloat16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
+int leading_dimension(const Tensor& matrix) {
+  TORCH_CHECK(matrix.stride(1) == 1 || matrix.size(1) == 1);
+  return static_cast<int>(std::max(matrix.stride(0), matrix.size(1)));
+}
+
+bool is_aligned(const Tensor& matrix) {
+  const auto is_whole = [&](int64_t elements) { return elements * matrix.element_size() % kAlignment == 0; };
+  return matrix.stride(-1) == 1 && reinterpret_cast<uintptr_t>(matrix.const_data_ptr()) % kAlignment == 0 &&
+         is_whole(matrix.size(-1)) && (matrix.dim() == 1 || is_whole(leading_dimension(matrix)));
+}
+
+// One of cuBLASLt's opaque descriptions.
+template <class Handle, auto Create, auto Set, auto Destroy>
+class Description {
+ public:
+  explicit Description(auto... arguments) { TORCH_CUDABLAS_CHECK(Create(&handle_, arguments...)); }
+  ~Description() { Destroy(handle_); }
+  Description(const Description&) = delete;
+  Description& operator=(const Description&) = delete;
+
+  Handle get() const { return handle_; }
+  template <class Value>
+  void set(auto attribute, Value value) const {
+    TORCH_CUDABLAS_CHECK(Set(handle_, attribute, static_cast<const void*>(&value), sizeof(Value)));
+  }
+
+ private:
+  Handle handle_ = nullptr;
+};
+
+using Operation = Description<cublasLtMatmulDesc_t, cublasLtMatmulDescCreate, cublasLtMatmulDescSetAttribute,
+                              cublasLtMatmulDescDestroy>;
+using Layout = Description<cublasLtMatrixLayout_t, cublasLtMatrixLayoutCreate,
+                           cublasLtMatrixLayoutSetAttribute, cublasLtMatrixLayoutDestroy>;
+using Preference = Description<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceCreate,
+                               cublasLtMatmulPreferenceSetAttribute, cublasLtMatmulPreferenceDestroy>;
+
+Layout layout_of(const Tensor& matrix) {
+  return Layout(cuda_type_of(matrix), matrix.size(1), matrix.size(0), leading_dimension(matrix));
+}
+
+void set_scales(const Operation& operation, const Tensor& of_a, const Tensor& of_b) {
+  operation.set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, of_a.const_data_ptr());
+  operation.set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, of_b.const_data_ptr());
+#if CUBLAS_VERSION >= 120900
+  for (const auto mode : {CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_MODE})
+    operation.set(mode, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+#endif
+}
+
+}  // namespace
+
+bool cublas_lt_scales_rows(int major) {
+  return major == 9 && CUBLAS_VERSION >= 120900 && cublasLtGetVersion() >= 120900;
+}
+
+void accumulate_with_cublas(const Tensor& sum, const Tensor& left, const Tensor& right, float scale) {
+  TORCH_CHECK(left.size(0) == right.size(0) && left.size(1) == sum.size(0) && right.size(1) == sum.size(1) &&
+              left.dtype() == right.dtype());
+  const float one = 1;
+  TORCH_CUDABLAS_CHECK(cublasGemmEx(
+      at::cuda::getCurrentCUDABlasHandle(), CUBLAS_OP_N, CUBLAS_OP_T, static_cast<int>(sum.size(1)),
+      static_cast<int>(sum.size(0)), static_cast<int>(left.size(0)), &scale, right.const_data_ptr(),
+      cuda_type_of(right), leading_dimension(right), left.const_data_ptr(), cuda_type_of(left),
+      leading_dimension(left), &one, sum.data_ptr<float>(), CUDA_R_32F, leading_dimension(sum),
+      CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+}
+
+bool multiply_with_cublas_lt(const Tensor& result, const Tensor& left, const Tensor& right,
+                             const ProductTerms& terms, cuda::Stream stream, const Tensor& left_scales,
+                             const Tensor& right_scales) {
+  const bool is_transposed = right.stride(1) != 1;
+  const Tensor stored_right = is_transposed ? right.t() : right;
+  const Tensor& addend = terms.addend.defined() ? terms.addend : result;
+  if (result.numel() == 0 ||
+      !std::ranges::all_of(std::array{result, left, stored_right, addend}, is_aligned) ||
+      (terms.bias.defined() && !is_aligned(terms.bias)))
+    return false;
+
+  const Operation operation(CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  operation.set(CUBLASLT_MATMUL_DESC_TRANSA, is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (terms.bias.defined()) {
+    operation.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    operation.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, terms.bias.const_data_ptr());
+  }
+  if (left_scales.defined()) set_scales(operation, right_scales, left_scales);
+  const size_t workspace_bytes = at::cuda::getCUDABlasLtWorkspaceSize();
+  const Preference preference;
+  preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{workspace_bytes});
+  // A split product's parts are added in float32.
+  preference.set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                 uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  for (const auto operand :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    preference.set(operand, kAlignment);
+
+  const Layout a = layout_of(stored_right);
+  const Layout b = layout_of(left);
+  const Layout c = layout_of(addend);
+  const Layout d = layout_of(result);
+  cublasLtHandle_t handle = at::cuda::getCurrentCUDABlasLtHandle();
+  cublasLtMatmulHeuristicResult_t kernel{};
+  int kernels = 0;
+  const cublasStatus_t found = cublasLtMatmulAlgoGetHeuristic(
+      handle, operation.get(), a.get(), b.get(), c.get(), d.get(), preference.get(), 1, &kernel, &kernels);
+  if (found != CUBLAS_STATUS_SUCCESS || kernels == 0) return false;
+  const float beta = terms.addend.defined() ? 1 : 0;
+  TORCH_CUDABLAS_CHECK(cublasLtMatmul(handle, operation.get(), &terms.scale, right.const_data_ptr(), a.get(),
+                                      left.const_data_ptr(), b.get(), &beta, addend.const_data_ptr(), c.get(),
+                                      result.data_ptr(), d.get(), &kernel.algo,
+                                      at::cuda::getCUDABlasLtWorkspace(), workspace_bytes, stream));
+  return true;
+}
+
+}  // namespace ringtune
+
+#endif
