@@ -79,6 +79,11 @@ class Device {
   at::Tensor empty(at::IntArrayRef sizes, at::ScalarType type) const;
   // Host memory that transfers can use without blocking.
   virtual at::Tensor pinned(at::IntArrayRef sizes, at::ScalarType type) const = 0;
+  // Lets transfers use memory that the caller has, for as long as the result lasts. Null if the system
+  // refuses; transfers from it then block.
+  virtual std::shared_ptr<void> pin(std::span<std::byte> memory) const {
+    return {memory.data(), [](void* /*start*/) {}};
+  }
   // Starts after the work queued so far. The source must not change until the transfer is done.
   virtual std::unique_ptr<Transfer> start_copy(const at::Tensor& destination, const at::Tensor& source) = 0;
   at::Tensor upload(const at::Tensor& host);

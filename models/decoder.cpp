@@ -32,6 +32,13 @@ int64_t rotary_size(const JsonFields& json, int64_t head_size, std::optional<dou
   return size;
 }
 
+const Weight& declare_embedding(Layers& layers, const DecoderConfig& config) {
+  Weight& table = layers.table("model.embed_tokens", config.traits.vocabulary, config.width);
+  if (config.tied) table.tied_names = {table.name, "lm_head.weight"};
+  table.is_only_looked_up = !config.tied;
+  return table;
+}
+
 }  // namespace
 
 DecoderConfig::DecoderConfig(const JsonFields& json, const Defaults& defaults)
@@ -55,11 +62,7 @@ DecoderConfig::DecoderConfig(const JsonFields& json, const Defaults& defaults)
 
 Decoder::Decoder(const DecoderConfig& config, bool lm_head_has_bias)
     : Model(config.traits),
-      embed_tokens_{.table = &layers().table(
-                        "model.embed_tokens", traits().vocabulary, config.width,
-                        config.tied ? std::vector<std::string>{"model.embed_tokens.weight", "lm_head.weight"}
-                                    : std::vector<std::string>{}),
-                    .padding_id = config.padding_id},
+      embed_tokens_{.table = &declare_embedding(layers(), config), .padding_id = config.padding_id},
       lm_head_has_bias_(lm_head_has_bias) {
   layers().unneeded = {"rotary_emb.inv_freq", "lm_head.", "score."};
 }

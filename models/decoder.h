@@ -39,7 +39,7 @@ class Decoder : public Model {
   const LmHead& declare_lm_head() override;
   SequenceHead declare_sequence_head(int64_t outputs) override;
 
-  Tensor embed_tokens(const Pass& pass) const { return embed_tokens_(pass.compute, pass.tokens.ids); }
+  Tensor embed_tokens(const Pass& pass) const { return embed_tokens_(pass); }
 
  private:
   Embedding embed_tokens_;

@@ -22,7 +22,6 @@ constexpr const char* kBlockOffset = ".block_offset";
 struct NamedTensor {
   std::string name;
   Tensor tensor;
-  bool is_on_host = false;
 };
 
 const char* stored_dtype_of(const Tensor& tensor) {
@@ -34,18 +33,35 @@ std::span<const std::byte> bytes_of(const Tensor& host) {
   return {static_cast<const std::byte*>(host.const_data_ptr()), host.nbytes()};
 }
 
-// The slices of the optimiser's state arrays that belong to one parameter.
-std::vector<NamedTensor> moments_of(const Parameter& parameter, const Optimizer& optimizer) {
-  const auto [moments, first] = optimizer.moments_of(parameter);
-  const int64_t end = first + parameter.master.numel();
-  std::vector<NamedTensor> parts;
-  for (const AdamState::Array& array : moments.arrays()) {
-    const int64_t step = array.values_per_entry;
-    const Tensor part = array.entries.slice(0, first / step, divide_up(end, step));
-    parts.push_back({parameter.name + "." + array.name, step == 1 ? part.view(parameter.shape) : part,
-                     moments.is_offloaded()});
+// Where a parameter starts in its group. Nothing if it is not in it.
+std::optional<int64_t> start_in(const Optimizer::Group& group, const Parameter& parameter) {
+  const int64_t offset = parameter.value.storage_offset();
+  return offset >= group.start && offset < group.end ? std::optional(offset - group.start) : std::nullopt;
+}
+
+// Each parameter's slice of one of the optimiser's arrays.
+std::vector<NamedTensor> slices_of(const WholeState& state, const WholeState::Moments& moments) {
+  const Tensor whole = state.place_of(moments);
+  const int64_t step = moments.array->values_per_entry;
+  std::vector<NamedTensor> slices;
+  for (const Parameter& parameter : state.parameters().all()) {
+    const std::optional<int64_t> first = start_in(*moments.group, parameter);
+    if (!first) continue;
+    const Tensor part = whole.slice(0, *first / step, divide_up(*first + parameter.value.numel(), step));
+    slices.push_back(
+        {parameter.name + "." + moments.array->name, step == 1 ? part.view(parameter.shape) : part});
   }
-  return parts;
+  return slices;
+}
+
+// Calls visit(parameter, its block offset) for those whose moments are in 8 bits.
+template <class Visit>
+void for_8_bit_parameters(const WholeState& state, const Visit& visit) {
+  const Optimizer::Group& matrices = *state.moments().front().group;
+  for (const Parameter& parameter : state.parameters().all()) {
+    const std::optional<int64_t> first = start_in(matrices, parameter);
+    if (first && matrices.moments.in_8_bits()) visit(parameter, *first % kAdamWBlock);
+  }
 }
 
 // Broadcasts a tensor piece by piece. On rank 0, `read` supplies each piece's bytes.
@@ -62,26 +78,32 @@ void share(Communicator& ranks, const Tensor& destination,
 
 }  // namespace
 
-void save_moments(FolderWriter& writer, const Parameters& parameters, const Optimizer& optimizer,
-                  Device& device) {
-  std::vector<NamedTensor> tensors;
-  for (const Parameter& parameter : parameters.all()) {
-    std::ranges::move(moments_of(parameter, optimizer), std::back_inserter(tensors));
-    if (const auto [moments, first] = optimizer.moments_of(parameter); moments.in_8_bits()) {
-      const Tensor offset = device.pinned({1}, at::kLong).fill_(first % kAdamWBlock);
-      tensors.push_back({parameter.name + kBlockOffset, offset, /*is_on_host=*/true});
+void save_moments(FolderWriter& writer, const WholeState& state, Device& device) {
+  // An array's slices follow one another, so that each array is gathered once.
+  std::vector<PlannedTensor> plan;
+  std::vector<std::function<Tensor()>> fetches;
+  const auto add = [&](const std::string& name, const Tensor& like, std::function<Tensor()> fetch) {
+    plan.push_back({name, stored_dtype_of(like), like.sizes().vec()});
+    fetches.push_back(std::move(fetch));
+  };
+  for (size_t index = 0; index < state.moments().size(); ++index) {
+    for (const NamedTensor& slice : slices_of(state, state.moments()[index])) {
+      add(slice.name, slice.tensor, [&, index, tensor = slice.tensor] {
+        state.gather_moments(index);
+        return state.is_on_host(state.moments()[index]) ? tensor : device.download(tensor);
+      });
     }
   }
-  std::vector<PlannedTensor> plan;
-  plan.reserve(tensors.size());
-  for (const auto& [name, tensor, is_on_host] : tensors)
-    plan.push_back({name, stored_dtype_of(tensor), tensor.sizes().vec()});
+  for_8_bit_parameters(state, [&](const Parameter& parameter, int64_t offset) {
+    const Tensor stored = device.pinned({1}, at::kLong).fill_(offset);
+    add(parameter.name + kBlockOffset, stored, [stored] { return Tensor(stored); });
+  });
 
   device.synchronize();
   Tensor host;
   const auto fetch = [&](size_t index) {
     host.reset();
-    host = tensors[index].is_on_host ? tensors[index].tensor : device.download(tensors[index].tensor);
+    host = fetches[index]();
     return bytes_of(host);
   };
   writer.add(kOptimizerFile, [&](const FolderWriter::Write& write) {
@@ -89,10 +111,11 @@ void save_moments(FolderWriter& writer, const Parameters& parameters, const Opti
   });
 }
 
-std::string digest_of_masters(const Parameters& parameters, Device& device) {
+std::string digest_of_replica(const Parameters& parameters, Device& device) {
+  const Tensor& replica = parameters.has_all_masters() ? parameters.masters() : parameters.values();
   Sha256 hash;
-  for (int64_t first = 0; first < parameters.length(); first += kSliceValues)
-    hash.add(bytes_of(device.download(parameters.masters().slice(0, first, first + kSliceValues))));
+  for (int64_t first = 0; first < replica.numel(); first += kSliceValues)
+    hash.add(bytes_of(device.download(replica.slice(0, first, first + kSliceValues))));
   return hash.finish();
 }
 
@@ -154,23 +177,22 @@ void SavedTensors::check_block_offset(const Parameter& parameter, int64_t offset
   }
 }
 
-void SavedTensors::load(const SavedTensors* saved, Communicator& ranks, const Parameters& parameters,
-                        const Optimizer& optimizer) {
-  optimizer.prepare_to_load();
-  for (const Parameter& parameter : parameters.all()) {
-    if (const auto [moments, first] = optimizer.moments_of(parameter);
-        saved != nullptr && moments.in_8_bits())
-      saved->check_block_offset(parameter, first % kAdamWBlock);
-    std::vector<NamedTensor> tensors = moments_of(parameter, optimizer);
-    tensors.push_back({parameter.name, parameter.master});
-    for (const NamedTensor& named : tensors) {
-      share(ranks, named.tensor, [&](std::span<std::byte> into, int64_t skip) {
-        const Place place = saved->find(named.name, named.tensor);
-        place.file->read(*place.tensor, into, skip);
-      });
-    }
+void SavedTensors::load(const SavedTensors* saved, Communicator& ranks, const WholeState& state) {
+  const auto read = [&](const NamedTensor& named) {
+    share(ranks, named.tensor, [&](std::span<std::byte> into, int64_t skip) {
+      const Place place = saved->find(named.name, named.tensor);
+      place.file->read(*place.tensor, into, skip);
+    });
+  };
+  if (saved != nullptr) {
+    for_8_bit_parameters(state, [&](const Parameter& parameter, int64_t offset) {
+      saved->check_block_offset(parameter, offset);
+    });
   }
-  parameters.refresh_values();
+  for (const WholeState::Moments& moments : state.moments())
+    state.load(moments, [&] { std::ranges::for_each(slices_of(state, moments), read); });
+  for (const Parameter& parameter : state.parameters().all()) read({parameter.name, parameter.master});
+  state.parameters().refresh_values();
 }
 
 }  // namespace ringtune

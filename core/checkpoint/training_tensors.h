@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/layers/layers.h"
-#include "core/optim/optimizer.h"
+#include "core/optim/whole_state.h"
 #include "core/ranks/communicator.h"
 #include "core/support/folder_writer.h"
 #include "core/tensor_files/tensor_file.h"
@@ -11,12 +11,11 @@
 // The tensors that training changes, in a checkpoint. Each goes by its parameter's Hugging Face name.
 namespace ringtune {
 
-// Writes AdamW's state. It takes no extra device memory.
-void save_moments(FolderWriter& writer, const Parameters& parameters, const Optimizer& optimizer,
-                  Device& device);
+// Writes AdamW's state, from within WholeState::serve. It takes no extra device memory.
+void save_moments(FolderWriter& writer, const WholeState& state, Device& device);
 
-// A hash of the float32 master weights, which shows whether the ranks' copies have diverged.
-std::string digest_of_masters(const Parameters& parameters, Device& device);
+// A hash of the trained values that every rank holds, which shows whether their copies have diverged.
+std::string digest_of_replica(const Parameters& parameters, Device& device);
 
 // A checkpoint's trained values and moments. Only rank 0 need see the files.
 class SavedTensors {
@@ -25,8 +24,7 @@ class SavedTensors {
   SavedTensors(const Path& folder, bool is_adapter, const Layers& layers, const Parameters& parameters);
 
   // Collective. `saved` is null on all ranks but the first.
-  static void load(const SavedTensors* saved, Communicator& ranks, const Parameters& parameters,
-                   const Optimizer& optimizer);
+  static void load(const SavedTensors* saved, Communicator& ranks, const WholeState& state);
 
  private:
   struct Place {

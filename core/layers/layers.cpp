@@ -4,8 +4,8 @@
 
 namespace ringtune {
 
-const Weight& Layers::table(const std::string& module, int64_t rows, int64_t width,
-                            std::vector<std::string> tied_names) {
+Weight& Layers::table(const std::string& module, int64_t rows, int64_t width,
+                      std::vector<std::string> tied_names) {
   return weight({.name = module + ".weight", .shape = {rows, width}, .tied_names = std::move(tied_names)});
 }
 

@@ -21,8 +21,8 @@ struct Layers {
   std::vector<std::string> unneeded;
 
   Weight& weight(Weight declared) { return weights.emplace_back(std::move(declared)); }
-  const Weight& table(const std::string& module, int64_t rows, int64_t width,
-                      std::vector<std::string> tied_names = {});
+  Weight& table(const std::string& module, int64_t rows, int64_t width,
+                std::vector<std::string> tied_names = {});
   Linear& linear(const std::string& prefix, std::vector<Projection> projections, int64_t inputs,
                  bool has_bias);
   const Linear& head_linear(const std::string& module, int64_t outputs, int64_t inputs, bool has_bias);

@@ -33,10 +33,26 @@ int64_t Parameters::aligned(int64_t offset) {
   return divide_up(offset, kAlignment) * kAlignment;
 }
 
-void Parameters::allocate(const Compute& compute, bool with_gradients) {
-  masters_ = compute.device.empty({length()}, at::kFloat).zero_();
-  values_ = masters_.to(scalar_type_of(compute.dtype));
-  if (with_gradients) sums_ = compute.device.empty({length() + 1}, at::kFloat).zero_();
+void Parameters::refresh_values() const {
+  values_.copy_(masters_);
+  if (has_all_masters()) return;
+  own_masters_.copy_(shard_of(masters_));
+  masters_.zero_();
+}
+
+void Parameters::allocate(const Compute& compute, bool with_gradients, Shard shard) {
+  shard_ = shard;
+  const auto zeros = [&](int64_t count) { return compute.device.empty({count}, at::kFloat).zero_(); };
+  const int64_t padded_length = shard.count * shard_length(shard.count);
+  values_ = compute.empty({padded_length}).zero_();
+  if (with_gradients) sums_ = zeros(padded_length + 1);
+  if (is_sharded() && compute.dtype != DType::kFloat32) {
+    masters_ = gradients();
+    own_masters_ = zeros(shard_length(shard.count));
+  } else {
+    masters_ = compute.dtype == DType::kFloat32 ? values_ : zeros(padded_length);
+    own_masters_ = shard_of(masters_);
+  }
 
   for (size_t i = 0; i < parameters_.size(); ++i) {
     Parameter& parameter = parameters_[i];

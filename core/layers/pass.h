@@ -33,6 +33,7 @@ struct CacheAccess {
 // Sequences that lie end to end, without padding. The tensors are int64 [tokens], on the device.
 struct PackedSequences {
   Tensor ids;  // undefined when all the stream's tokens are in the cache
+  std::vector<int64_t> host_ids;
   Tensor positions;
   Tensor dropout_keys;        // undefined outside training, which turns all dropout off
   uint64_t dropout_seed = 0;  // for a kernel that draws its own masks

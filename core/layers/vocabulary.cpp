@@ -31,6 +31,28 @@ Tensor Embedding::operator()(const Compute& compute, const Tensor& ids) const {
   })[0];
 }
 
+Tensor Embedding::operator()(const Pass& pass) const {
+  if (!table->is_on_host) return (*this)(pass.compute, pass.tokens.ids);
+  // Pinned memory in pieces of this size comes from a cache.
+  constexpr int64_t kPieceBytes = int64_t{1} << 24U;
+  Device& device = pass.compute.device;
+  const Tensor& host = table->value;
+  const std::span ids(pass.tokens.host_ids);
+  const Tensor rows = device.empty({std::ssize(ids), host.size(1)}, host.scalar_type());
+  const int64_t row_bytes = host.size(1) * host.element_size();
+  for (size_t next = 0; const Tensor& piece : rows.split(std::max<int64_t>(1, kPieceBytes / row_bytes))) {
+    const Tensor staged = device.pinned(piece.sizes(), host.scalar_type());
+    auto* place = static_cast<std::byte*>(staged.data_ptr());
+    for (int64_t row = 0; row < piece.size(0); ++row)
+      place = std::copy_n(static_cast<const std::byte*>(host.const_data_ptr()) + ids[next++] * row_bytes,
+                          row_bytes, place);
+    device.start_copy(piece, staged)->await_on_device();
+  }
+  Tensor output = rows.to(scalar_type_of(pass.compute.dtype));
+  if (scale != 1) output.mul_(scale);
+  return output;
+}
+
 Tensor LmHead::logits(const Compute& compute, const Tensor& hidden) const {
   const Tensor padded = compute.empty({hidden.size(0), padded_rows()});
   const Tensor biases = bias != nullptr ? stacked(bias->value.view(-1), padded_rows()) : Tensor();

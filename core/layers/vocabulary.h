@@ -16,6 +16,8 @@ struct Embedding {
 
   int64_t rows() const { return table->shape[0]; }
   Tensor operator()(const Compute& compute, const Tensor& ids) const;
+  // For the pass's own tokens, whose table may be on the host.
+  Tensor operator()(const Pass& pass) const;
 };
 
 // The language model's head, which turns hidden states into a score for each token. Its matrix and bias are

@@ -18,8 +18,10 @@ struct Weight {
   Start start = Start::kRandom;  // in a fresh model
   // The names of all the tensors that are this one, itself included. Files keep the first.
   std::vector<std::string> tied_names;
-  bool is_buffer = false;  // never trained, and fresh when the files lack it
-  bool is_fresh = false;   // not read from the base model
+  bool is_buffer = false;          // never trained, and fresh when the files lack it
+  bool is_only_looked_up = false;  // a table that no head is tied to
+  bool is_on_host = false;         // such a table may stay there, if it is frozen
+  bool is_fresh = false;           // not read from the base model
 
   std::string stored_name;  // where the base model's files have it
   const Parameter* trained = nullptr;

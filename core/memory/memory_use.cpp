@@ -183,13 +183,28 @@ int64_t fixed_overhead(const MemoryNeeds& needs) {
   return needs.on_gpu ? kContextBytes + (needs.ranks > 1 ? kNcclBytes : 0) : 0;
 }
 
+MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan, MemoryUse unstreamed) {
+  if (!plan.stream_weights) return unstreamed;
+  MemoryUse use = unstreamed;
+  const StreamedBytes& streamed = needs.streamed.at(plan.streamed_blocks);
+  use.weights -= streamed.saved;
+  // On the CPU, the host's memory is the device's.
+  (needs.on_gpu ? use.host_weights : use.weights) += divide_up(streamed.host, needs.node_ranks);
+  use.workspaces += std::max<int64_t>(0, needs.table_bytes + needs.loading_bytes - use.tensors());
+  if (needs.on_gpu) use.fragmentation = use.tensors() / kTensorsPerGap;
+  return use;
+}
+
 MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan) {
-  // Float32 masters, and a 16-bit copy to compute with.
+  // The values to compute with, and unless those are float32, their masters.
+  const int64_t masters =
+      plan.shard_optimizer ? divide_up(needs.trained_values, needs.ranks) : needs.trained_values;
   MemoryUse use{
       .weights = plan.keep_expanded_weights ? needs.expanded_weight_bytes : needs.stored_weight_bytes,
-      .trained_values = needs.trained_values * (needs.element_bytes == 4 ? 4 : 6),
+      .trained_values =
+          needs.trained_values * needs.element_bytes + (needs.element_bytes == 4 ? 0 : 4 * masters),
       .gradients = needs.trains ? 4 * needs.trained_values + needs.all_reduce_bytes : 0,
-      .optimizer = plan.offload_optimizer ? needs.optimizer_staging_bytes : needs.optimizer_bytes,
+      .optimizer = plan.offload_optimizer ? needs.optimizer_staging_bytes : optimizer_bytes(needs, plan),
       .logits = over_streams<&PassMemory::logits>(needs, plan, needs.trains)};
   use.activations = over_streams<&PassMemory::peak>(needs, plan, needs.trains) - use.logits;
   if (needs.workload.beams > 0) {
@@ -201,14 +216,14 @@ MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan) {
   use.workspaces = needs.held_bytes + library_bytes(needs) +
                    std::max<int64_t>(0, needs.loading_bytes - use.passing() - use.optimizer);
 
-  if (!needs.on_gpu) return use;
+  if (!needs.on_gpu) return memory_use(needs, plan, use);
   use.context = kContextBytes;
   use.nccl = fixed_overhead(needs) - kContextBytes;
   use.fragmentation = use.tensors() / kTensorsPerGap;
   if (plan.offload_activations)
     use.host_activations = over_streams<&PassMemory::offloaded>(needs, plan, true);
-  if (plan.offload_optimizer) use.host_optimizer = needs.optimizer_bytes;
-  return use;
+  if (plan.offload_optimizer) use.host_optimizer = optimizer_bytes(needs, plan);
+  return memory_use(needs, plan, use);
 }
 
 }  // namespace ringtune

@@ -22,17 +22,24 @@ struct MemoryUse {
 
   int64_t host_activations = 0;
   int64_t host_optimizer = 0;
+  int64_t host_weights = 0;  // this rank's share of its node's copy
 
   int64_t passing() const { return activations + logits + generation; }
   int64_t tensors() const {
     return weights + trained_values + gradients + optimizer + passing() + workspaces;
   }
   int64_t total() const { return tensors() + context + nccl + fragmentation; }
-  int64_t host() const { return host_activations + host_optimizer; }
+  int64_t host() const { return host_activations + host_optimizer + host_weights; }
   bool fits(const MemoryLimits& limits) const { return total() <= limits.device && host() <= limits.host; }
 };
 
 MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan);
+// The same from the use of a plan that streams nothing and is otherwise this one, which is much quicker.
+MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan, MemoryUse unstreamed);
+
+inline int64_t optimizer_bytes(const MemoryNeeds& needs, const Plan& plan) {
+  return plan.shard_optimizer ? needs.sharded_optimizer_bytes : needs.optimizer_bytes;
+}
 
 // The most that tensors take under any of a run's plans.
 inline int64_t most_tensor_bytes(const MemoryNeeds& needs, const Plan& plan,

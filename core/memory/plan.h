@@ -36,10 +36,18 @@ struct Workload {
   }
 };
 
+// What streaming takes and saves with the embeddings on the host, and with each further block.
+struct StreamedBytes {
+  int64_t host = 0;     // in the node's one copy
+  int64_t saved = 0;    // on the device, less the slots that blocks are fetched into
+  int64_t fetched = 0;  // in one pass through the model
+};
+
 struct MemoryNeeds {
   bool on_gpu = false;
   bool trains = true;
   int ranks = 1;
+  int node_ranks = 1;
   int threads = 1;
   AttentionKernel attention = AttentionKernel::kCpu;
   int64_t element_bytes = 4;    // of the compute dtype
@@ -51,10 +59,14 @@ struct MemoryNeeds {
   int64_t expanded_weight_bytes = 0;  // the base weights, if kept in the compute dtype
   bool are_stored_expanded = false;   // keeping them so then only adds room for LoRA
   int64_t loading_bytes = 0;          // on top of the weights, before there are activations
+  std::vector<StreamedBytes>
+      streamed;             // by the number of blocks, from 0; empty if no weight can stay on the host
+  int64_t table_bytes = 0;  // of streamed embeddings, which pass through the device as they are loaded
   int64_t trained_values = 0;
   bool trains_all_weights = false;
   int64_t all_reduce_bytes = 0;  // beside the gradients
   int64_t optimizer_bytes = 0;
+  int64_t sharded_optimizer_bytes = 0;
   int64_t optimizer_staging_bytes = 0;  // on the device, when its state is offloaded
 
   std::vector<BlockCost> blocks;
@@ -75,6 +87,9 @@ struct PlanChoices {
   std::optional<int64_t> mlp_tile_tokens;
   std::optional<int64_t> loss_chunk_rows;
   std::optional<int64_t> generated_rows;
+  std::optional<bool> shard_optimizer;
+  std::optional<bool> stream_weights;
+  std::optional<int64_t> streamed_blocks;  // with stream_weights true; unset, it means all
 };
 
 struct Plan {
@@ -89,6 +104,9 @@ struct Plan {
   int64_t generated_rows = 1;  // rows that generate at once
   // What attention's workspaces may take for each token of micro_batch_tokens, counted in padded tokens.
   int64_t attention_room = 2;
+  bool shard_optimizer = false;  // the one choice that all ranks must share
+  bool stream_weights = false;   // the embeddings where they can be, and streamed_blocks
+  int64_t streamed_blocks = 0;
 
   // In one micro-batch.
   int64_t most_rows(AttentionKernel kernel, int64_t longest) const {
@@ -96,6 +114,15 @@ struct Plan {
   }
   bool operator==(const Plan&) const = default;
 };
+
+// What is settled once the weights and the optimiser are in place.
+inline PlanChoices with_placement_of(const Plan& plan, PlanChoices choices) {
+  choices.offload_optimizer = plan.offload_optimizer;
+  choices.shard_optimizer = plan.shard_optimizer;
+  choices.stream_weights = plan.stream_weights;
+  choices.streamed_blocks = plan.streamed_blocks;
+  return choices;
+}
 
 // A faster plan than the run's own, for the steps in which a rank has no longer row.
 struct ShortRowPlan {

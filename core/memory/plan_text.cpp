@@ -39,6 +39,12 @@ std::string describe(const Plan& plan, const MemoryNeeds& needs) {
     parts.push_back(fmt::format("generating for {} at once", count_of(plan.generated_rows, "row")));
   if (!needs.are_stored_expanded)
     parts.emplace_back(plan.keep_expanded_weights ? "weights kept expanded" : "weights expanded as needed");
+  if (plan.stream_weights) {
+    if (plan.streamed_blocks > 0)
+      parts.push_back(fmt::format("{} streamed", count_of(plan.streamed_blocks, "block")));
+    if (needs.table_bytes > 0) parts.emplace_back("embeddings on the host");
+  }
+  if (plan.shard_optimizer) parts.emplace_back("optimiser sharded");
   if (plan.offload_optimizer) parts.emplace_back("optimiser offloaded");
 
   const MemoryUse use = memory_use(needs, plan);
@@ -65,7 +71,10 @@ nlohmann::ordered_json as_json(const Plan& plan) {
           {"activation_offloading", plan.offload_activations},
           {"offload_optimizer", plan.offload_optimizer},
           {"mlp_tile_tokens", plan.mlp_tile_tokens},
-          {"loss_chunk_tokens", plan.loss_chunk_rows}};
+          {"loss_chunk_tokens", plan.loss_chunk_rows},
+          {"stream_weights", plan.stream_weights},
+          {"streamed_blocks", plan.streamed_blocks},
+          {"shard_optimizer", plan.shard_optimizer}};
 }
 
 std::vector<std::pair<std::string, int64_t>> memory_lines(const MemoryNeeds& needs, const Plan& plan) {
@@ -80,13 +89,15 @@ std::vector<std::pair<std::string, int64_t>> memory_lines(const MemoryNeeds& nee
   add("in all", use.total());
   add("on the host: block inputs", use.host_activations);
   add("on the host: optimiser", use.host_optimizer);
+  add("on the host: streamed weights", use.host_weights);
+  add("on the host, for each node", use.host() * needs.node_ranks);
   return lines;
 }
 
 std::string memory_table(const MemoryNeeds& needs, const Plan& plan) {
   std::string table;
   for (const auto& [title, bytes] : memory_lines(needs, plan))
-    table += fmt::format("  {:<28}{:>10}\n", title, format_bytes(bytes));
+    table += fmt::format("  {:<30}{:>10}\n", title, format_bytes(bytes));
   return table;
 }
 
@@ -104,6 +115,9 @@ std::string describe_speed(const MemoryNeeds& needs, const Plan& plan) {
        {time.tiling, "tiling, which more memory would spare"},
        {time.expansion, "expanding the weights, which more memory would spare"},
        {time.offloading, "copies to the host, which more memory would spare"},
+       {time.streaming,
+        "the link to the host, over which weights are streamed: more tokens at once or more memory would "
+        "spare that"},
        {time.small_passes,
         step_is_small ? "small products: a step gives each rank few tokens" : "small micro-batches"}});
   constexpr double kWorthNaming = 0.07;

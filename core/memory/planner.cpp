@@ -85,7 +85,9 @@ class Candidates {
     const bool wants_memory =
         needs.trains && choices.recomputed_blocks.value_or(0) >= std::ssize(needs.blocks);
     vary(&Plan::keep_expanded_weights, choices.keep_expanded_weights,
-         wants_memory ? std::vector{false} : std::vector{true, false});
+         wants_memory || choices.stream_weights == true ? std::vector{false} : std::vector{true, false});
+
+    if (needs.trains && needs.ranks > 1) vary(&Plan::shard_optimizer, choices.shard_optimizer, {false, true});
 
     // Offloading helps only a GPU: on the CPU, host memory is the device's memory.
     if (needs.on_gpu && needs.trains) {
@@ -122,6 +124,35 @@ class Candidates {
   std::vector<Plan> plans_{Plan{}};
 };
 
+struct Sized {
+  Plan plan;
+  MemoryUse use;
+};
+
+// A candidate that streams as few blocks as make it fit. If no number does, it streams as many as the host
+// can hold.
+Sized with_streaming(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
+                     const Plan& plan) {
+  const MemoryUse unstreamed = memory_use(needs, plan);
+  const auto streaming = [&](int64_t blocks) {
+    Sized sized{plan};
+    sized.plan.stream_weights = true;
+    sized.plan.streamed_blocks = blocks;
+    sized.use = memory_use(needs, sized.plan, unstreamed);
+    return sized;
+  };
+  Sized best{plan, unstreamed};
+  if (needs.streamed.empty() || plan.keep_expanded_weights || choices.stream_weights == false) return best;
+  const int64_t most = std::ssize(needs.streamed) - 1;
+  if (choices.stream_weights) return streaming(choices.streamed_blocks.value_or(most));
+  for (int64_t blocks = 0; blocks <= most && best.use.total() > limits.device; ++blocks) {
+    const Sized more = streaming(blocks);
+    if (more.use.host() > limits.host) break;
+    if (more.use.total() < best.use.total()) best = more;
+  }
+  return best;
+}
+
 // Generation gets what is left.
 Plan with_generated_rows(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
                          Plan plan) {
@@ -151,8 +182,8 @@ std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& cho
     int64_t bytes;
   };
   std::vector<Rated> fitting;
-  for (const Plan& plan : Candidates(needs, choices).take()) {
-    const MemoryUse use = memory_use(needs, plan);
+  for (const Plan& candidate : Candidates(needs, choices).take()) {
+    const auto [plan, use] = with_streaming(needs, choices, limits, candidate);
     if (use.fits(limits)) fitting.push_back({plan, step_time(needs, plan).total(), use.total()});
   }
   if (fitting.empty()) return std::nullopt;
@@ -167,9 +198,8 @@ std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& cho
 std::vector<ShortRowPlan> short_row_plans(const MemoryNeeds& needs, const PlanChoices& choices,
                                           const MemoryLimits& limits, const Plan& plan) {
   const MemoryLimits room{limits.device, memory_use(needs, plan).host()};
-  PlanChoices fixed = choices;
+  PlanChoices fixed = with_placement_of(plan, choices);
   fixed.keep_expanded_weights = plan.keep_expanded_weights;
-  fixed.offload_optimizer = plan.offload_optimizer;
   std::vector<ShortRowPlan> plans;
   MemoryNeeds lighter = needs;
   for (const Workload& load : needs.lighter_workloads) {
@@ -184,10 +214,16 @@ std::vector<ShortRowPlan> short_row_plans(const MemoryNeeds& needs, const PlanCh
 }
 
 Plan leanest_plan(const MemoryNeeds& needs, const PlanChoices& choices, int64_t host_limit) {
-  return std::ranges::min(Candidates(needs, choices).take(), {}, [&](const Plan& plan) {
-    const MemoryUse use = memory_use(needs, plan);
-    return std::tuple(std::max(use.host(), host_limit), use.total(), step_time(needs, plan).total());
-  });
+  std::optional<Plan> leanest;
+  std::tuple<int64_t, int64_t, double> least;
+  for (const Plan& candidate : Candidates(needs, choices).take()) {
+    const auto [plan, use] = with_streaming(needs, choices, {0, host_limit}, candidate);
+    const std::tuple own(std::max(use.host(), host_limit), use.total(), step_time(needs, plan).total());
+    if (leanest && own >= least) continue;
+    leanest = plan;
+    least = own;
+  }
+  return leanest.value_or(Plan{});
 }
 
 std::optional<Plan> leaner_plan(const MemoryNeeds& needs, const Plan& plan, int64_t host_limit) {
@@ -197,7 +233,7 @@ std::optional<Plan> leaner_plan(const MemoryNeeds& needs, const Plan& plan, int6
     return fewer;
   }
 
-  PlanChoices choices{.offload_optimizer = plan.offload_optimizer, .generated_rows = 1};
+  PlanChoices choices = with_placement_of(plan, {.generated_rows = 1});
   if (!plan.keep_expanded_weights) choices.keep_expanded_weights = false;
   const MemoryUse use = memory_use(needs, plan);
   host_limit = std::max(host_limit, use.host());

@@ -1,5 +1,7 @@
 #include "core/memory/step_time.h"
 
+#include "core/memory/memory_use.h"
+
 namespace ringtune {
 namespace {
 
@@ -20,7 +22,6 @@ Prices prices_of(const MemoryNeeds& needs) {
   // A product of few rows leaves multiprocessors idle, and a faster card has more of them to fill.
   constexpr double kStartSeconds = 1.1e-12;
   constexpr double kLaunchSeconds = 30e-6;
-  constexpr double kHostBytesPerSecond = 25e9;
   const double multiplies = needs.rates.flops / 2;
   const double element = static_cast<double>(needs.element_bytes) * multiplies / needs.rates.bytes;
   return {.start = kStartSeconds * multiplies,
@@ -29,12 +30,15 @@ Prices prices_of(const MemoryNeeds& needs) {
           .activation = 3.5 * element,
           .attention = 2.4,
           .frozen = needs.fp8 ? 0.7 : 1,
-          .offloaded_byte = 2 * multiplies / kHostBytesPerSecond};
+          .offloaded_byte = 2 * multiplies / needs.rates.host_bytes};
 }
 
 // Copies of activations overlap the products, but not wholly. The optimiser's overlap nothing.
 constexpr double kActivationCopyShare = 0.03;
 constexpr double kOptimizerCopyShare = 0.01;
+// Neither streaming nor sharding need cost time, but with either a run depends on more: on its node's memory,
+// or for a save on every rank. So they are taken only for a gain.
+constexpr double kReluctance = 0.01;
 // What LoRA's own pass over the outputs adds to the activations' price.
 constexpr double kUnjoinedShare = 0.1;
 // Attention has two products in its forward pass, and five in its backward pass.
@@ -62,7 +66,9 @@ StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
       time.small_passes += (weights * prices.start + count * prices.launches) / static_cast<double>(rows);
     if (part.room > 0 && needs.on_gpu && !joins_lora)
       time.expansion += kUnjoinedShare * share * count * static_cast<double>(part.kept) * prices.activation;
-    if (expands) time.expansion += weights * prices.expansion / static_cast<double>(rows);
+    if (expands && part.multiplies > 0)
+      time.expansion +=
+          (weights * prices.expansion + count * prices.launches / 4) / static_cast<double>(rows);
   };
   for (int64_t index = 0; const BlockCost& block : needs.blocks) {
     const double first_share = 1 - load.mean_second_share;
@@ -84,6 +90,16 @@ StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
     if (is_tiled && needs.trains) add_part(1, block.mlp, share, mlp_rows, time.tiling);
   }
 
+  if (plan.stream_weights) {
+    // The forward and the backward pass each fetch the blocks once, and wait as far as that takes longer.
+    const double fetch = prices.offloaded_byte / 2 *
+                         static_cast<double>(needs.streamed.at(plan.streamed_blocks).fetched) /
+                         static_cast<double>(tokens);
+    const double forward = time.products / passes;
+    time.streaming =
+        std::max(0.0, fetch - forward) +
+        (needs.trains ? std::max(0.0, fetch - (time.products + time.recomputation - forward)) : 0);
+  }
   const double head = passes * load.mean_targets_per_token *
                       static_cast<double>(needs.scores_per_target * needs.blocks.back().width);
   time.products += head;
@@ -91,10 +107,12 @@ StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
 
   if (plan.offload_activations) time.offloading += kActivationCopyShare * time.products;
   if (plan.offload_optimizer) {
-    time.offloading += kOptimizerCopyShare * time.products + prices.offloaded_byte *
-                                                                 static_cast<double>(needs.optimizer_bytes) /
-                                                                 static_cast<double>(load.most_tokens);
+    time.offloading += kOptimizerCopyShare * time.products +
+                       prices.offloaded_byte * static_cast<double>(optimizer_bytes(needs, plan)) /
+                           static_cast<double>(load.most_tokens);
   }
+  time.reluctance =
+      kReluctance * time.total() * ((plan.stream_weights ? 1 : 0) + (plan.shard_optimizer ? 1 : 0));
   return time;
 }
 

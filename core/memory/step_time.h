@@ -13,8 +13,12 @@ struct StepTime {
   double small_passes = 0;  // products of few rows run below their full rate
   double expansion = 0;
   double offloading = 0;
+  double streaming = 0;   // waiting for weights
+  double reluctance = 0;  // to stream or to shard
 
-  double total() const { return products + recomputation + tiling + small_passes + expansion + offloading; }
+  double total() const {
+    return products + recomputation + tiling + small_passes + expansion + offloading + streaming + reluctance;
+  }
 };
 
 StepTime step_time(const MemoryNeeds& needs, const Plan& plan);

@@ -14,6 +14,9 @@ class AdamState {
     at::ScalarType type;
     int64_t values_per_entry;  // a block, for scales
     Tensor entries;
+
+    // Fresh 8-bit moments are zero only through their scales. This entry is zero under any scale.
+    int zero() const { return name == std::string_view("exp_avg_codes") ? kSignedZeroCode : 0; }
   };
 
   AdamState(Device& device, int64_t count, bool in_8_bits, bool offloaded);
@@ -26,11 +29,6 @@ class AdamState {
   bool is_offloaded() const { return !staging_[0].empty(); }
   // Both moments, and in 8 bits then their scales.
   const std::vector<Array>& arrays() const { return arrays_; }
-
-  // Fresh 8-bit moments are zero only through their scales, and the gaps between tensors must stay so.
-  void zero_under_any_scale() const {
-    if (in_8_bits()) arrays_.front().entries.fill_(kSignedZeroCode);
-  }
 
   // Calls `update` for one range of the values after another, with that part of each array on the device.
   // Allocates nothing.

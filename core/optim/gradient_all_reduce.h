@@ -7,7 +7,7 @@
 namespace ringtune {
 
 // Sums a step's gradients and its loss over the ranks. It allocates nothing then, so no rank can run out of
-// memory while the others wait.
+// memory while the others wait. With shards, a rank gets only the sums of its own.
 class GradientAllReduce {
  public:
   static int64_t bytes(const Parameters& parameters, AllReduceDtype dtype, int ranks);
@@ -18,6 +18,7 @@ class GradientAllReduce {
 
  private:
   void sum(const Tensor& values) const;
+  void sum_in_bfloat16() const;
 
   Communicator& ranks_;
   const Parameters& parameters_;

@@ -10,11 +10,20 @@ int64_t vectors_length(const Parameters& parameters) {
   return parameters.length() - parameters.matrices_length();
 }
 
+Optimizer::Group group_of(Device& device, const Parameters& parameters, int64_t start, int64_t end,
+                          bool in_8_bits, bool offloaded) {
+  const int64_t own_start = std::clamp(parameters.shard_start(), start, end);
+  const int64_t own_end = std::clamp(parameters.shard_end(), start, end);
+  return {start, end, own_start, AdamState(device, own_end - own_start, in_8_bits, offloaded)};
+}
+
 }  // namespace
 
-int64_t Optimizer::state_bytes(const Parameters& parameters, const OptimizerOptions& options) {
-  return AdamState::bytes(parameters.matrices_length(), options.is_8_bit()) +
-         AdamState::bytes(vectors_length(parameters), false);
+// The last shard is made of vectors as far as they go, and is otherwise of matrices.
+int64_t Optimizer::state_bytes(const Parameters& parameters, const OptimizerOptions& options, int shards) {
+  const int64_t length = parameters.shard_length(shards);
+  const int64_t vectors = std::min(length, vectors_length(parameters));
+  return AdamState::bytes(length - vectors, options.is_8_bit()) + AdamState::bytes(vectors, false);
 }
 
 int64_t Optimizer::staging_bytes(const Parameters& parameters, const OptimizerOptions& options) {
@@ -22,15 +31,17 @@ int64_t Optimizer::staging_bytes(const Parameters& parameters, const OptimizerOp
          AdamState::staging_bytes(vectors_length(parameters), false);
 }
 
-Optimizer::Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
-                     LrScheduler schedule, bool offloaded)
+Optimizer::Optimizer(const Compute& compute, Communicator& ranks, const Parameters& parameters,
+                     const OptimizerOptions& options, LrScheduler schedule, bool offloaded)
     : device_(compute.device),
+      ranks_(ranks),
       parameters_(parameters),
       options_(options),
       schedule_(schedule),
       loss_scale_(compute.dtype == DType::kFloat16),
-      matrix_moments_(device_, parameters.matrices_length(), options.is_8_bit(), offloaded),
-      vector_moments_(device_, vectors_length(parameters), /*in_8_bits=*/false, offloaded),
+      groups_{group_of(device_, parameters, 0, parameters.matrices_length(), options.is_8_bit(), offloaded),
+              group_of(device_, parameters, parameters.matrices_length(), parameters.length(),
+                       /*in_8_bits=*/false, offloaded)},
       levels_(device_.upload(std::span<const float>(adamw_levels()))),
       norm_workspace_(device_.empty({kL2NormParts}, at::kDouble)),
       host_scalars_(device_.pinned({sizeof(StepScalars) / sizeof(float)}, at::kFloat)),
@@ -47,12 +58,6 @@ OptimizerProgress Optimizer::progress() const {
 void Optimizer::restore(const OptimizerProgress& progress) {
   completed_updates_ = progress.completed_updates;
   loss_scale_.restore(progress);
-}
-
-std::pair<const AdamState&, int64_t> Optimizer::moments_of(const Parameter& parameter) const {
-  const int64_t offset = parameter.master.storage_offset();
-  if (offset < parameters_.matrices_length()) return {matrix_moments_, offset};
-  return {vector_moments_, offset - parameters_.matrices_length()};
 }
 
 Tensor Optimizer::begin_step(int64_t targets) {
@@ -75,11 +80,13 @@ Tensor Optimizer::begin_step(int64_t targets) {
   return scalars_.narrow(0, 0, 1);
 }
 
-void Optimizer::update_range(int64_t start, const AdamState& moments, const AdamWStep* step) const {
+void Optimizer::update(const Group& group, const AdamWStep* step) const {
+  const AdamState& moments = group.moments;
   moments.stream([&](int64_t first, int64_t count, const Tensors& state) {
-    const auto part_of = [&](const Tensor& flat) { return flat.narrow(0, start + first, count); };
+    const auto part_of = [&](const Tensor& flat) { return flat.narrow(0, group.own_start + first, count); };
     const Tensor& values = parameters_.values();
-    AdamW op{.parameters = part_of(parameters_.masters()).data_ptr<float>(),
+    AdamW op{.parameters = parameters_.own_masters().data_ptr<float>() +
+                           (group.own_start + first - parameters_.shard_start()),
              .gradients = part_of(parameters_.gradients()).data_ptr<float>(),
              .compute_copy = values.is_same(parameters_.masters()) ? nullptr : part_of(values).data_ptr(),
              .dtype = dtype_of(values),
@@ -102,25 +109,40 @@ void Optimizer::update_range(int64_t start, const AdamState& moments, const Adam
   });
 }
 
+void Optimizer::find_norm() const {
+  const Tensor own = parameters_.shard_of(parameters_.gradients());
+  device_.run(L2Norm{own.data_ptr<float>(), norm_workspace_.data_ptr<double>(), results_.data_ptr<float>(),
+                     own.numel()});
+  if (!parameters_.is_sharded()) return;
+  const Tensor norm = results_.narrow(0, 0, 1);
+  ranks_.all_reduce({norm.mul_(norm).data_ptr<float>(), 1});
+  norm.sqrt_();
+}
+
 Update Optimizer::finish_step() {
-  device_.run(L2Norm{parameters_.gradients().data_ptr<float>(), norm_workspace_.data_ptr<double>(),
-                     results_.data_ptr<float>(), parameters_.length()});
+  find_norm();
   // A loss can be infinite beside finite gradients. Times 0 it is NaN, for which the update skips itself.
   results_.narrow(0, 0, 1).add_(parameters_.loss_sum(), 0);
   const auto* scalars = static_cast<const StepScalars*>(scalars_.const_data_ptr());
-  update_range(0, matrix_moments_, &scalars->matrices);
-  update_range(parameters_.matrices_length(), vector_moments_, &scalars->vectors);
+  update(groups_[0], &scalars->matrices);
+  update(groups_[1], &scalars->vectors);
+  if (parameters_.is_sharded()) {
+    // The update has cleared only this rank's shard.
+    parameters_.gradients().zero_();
+    const Tensor& values = parameters_.values();
+    ranks_.all_gather_shards({static_cast<std::byte*>(values.data_ptr()), values.nbytes()});
+  }
 
   results_.narrow(0, 1, 1).copy_(parameters_.loss_sum());
   parameters_.loss_sum().zero_();
   device_.start_copy(host_results_, results_)->await_on_host();
 
   const auto* results = host_results_.const_data_ptr<float>();
-  Update update{.loss = results[1] / static_cast<double>(targets_),
+  Update result{.loss = results[1] / static_cast<double>(targets_),
                 .gradient_norm = results[0] / loss_scale_.value(),
                 .learning_rate = schedule_.after(completed_updates_)};
-  update.outcome = outcome_of(update.loss, update.gradient_norm);
-  return update;
+  result.outcome = outcome_of(result.loss, result.gradient_norm);
+  return result;
 }
 
 Update::Outcome Optimizer::outcome_of(double loss, double norm) {

@@ -4,6 +4,7 @@
 #include "core/optim/adam_state.h"
 #include "core/optim/grad_scaler.h"
 #include "core/optim/lr_scheduler.h"
+#include "core/ranks/communicator.h"
 
 namespace ringtune {
 
@@ -19,13 +20,23 @@ struct Update {
   double learning_rate;
 };
 
-// AdamW with Trainer's clipping, on the flat buffers.
+// AdamW with Trainer's clipping, on the flat buffers. With shards, each rank updates its own, and its methods
+// are collective.
 class Optimizer {
  public:
-  Optimizer(const Compute& compute, const Parameters& parameters, const OptimizerOptions& options,
-            LrScheduler schedule, bool offloaded);
+  // The matrices or the vectors, whose moments differ in kind.
+  struct Group {
+    int64_t start;  // in the flat buffers
+    int64_t end;
+    int64_t own_start;  // this rank's moments are those of the values from here on
+    AdamState moments;
+  };
 
-  static int64_t state_bytes(const Parameters& parameters, const OptimizerOptions& options);
+  Optimizer(const Compute& compute, Communicator& ranks, const Parameters& parameters,
+            const OptimizerOptions& options, LrScheduler schedule, bool offloaded);
+
+  // On the rank with the most.
+  static int64_t state_bytes(const Parameters& parameters, const OptimizerOptions& options, int shards = 1);
   // What offloaded state takes on the device.
   static int64_t staging_bytes(const Parameters& parameters, const OptimizerOptions& options);
 
@@ -39,10 +50,7 @@ class Optimizer {
 
   OptimizerProgress progress() const;
   void restore(const OptimizerProgress& progress);
-  // The moments that hold the parameter's state, and the index of its first value in them.
-  std::pair<const AdamState&, int64_t> moments_of(const Parameter& parameter) const;
-  // Call this before saved moments are written into the optimiser.
-  void prepare_to_load() const { matrix_moments_.zero_under_any_scale(); }
+  const std::array<Group, 2>& groups() const { return groups_; }
 
  private:
   struct StepScalars {
@@ -51,10 +59,12 @@ class Optimizer {
     AdamWStep vectors;  // without decay
   };
 
-  void update_range(int64_t start, const AdamState& moments, const AdamWStep* step) const;
+  void find_norm() const;
+  void update(const Group& group, const AdamWStep* step) const;
   Update::Outcome outcome_of(double loss, double norm);
 
   Device& device_;
+  Communicator& ranks_;
   const Parameters& parameters_;
   OptimizerOptions options_;
   LrScheduler schedule_;
@@ -62,9 +72,8 @@ class Optimizer {
   int64_t completed_updates_ = 0;
   int64_t targets_ = 0;
 
-  AdamState matrix_moments_;
-  AdamState vector_moments_;  // always float32
-  Tensor levels_;             // of 8-bit moments
+  std::array<Group, 2> groups_;  // the vectors' moments are always float32
+  Tensor levels_;                // of 8-bit moments
   Tensor norm_workspace_;
   Tensor host_scalars_;
   Tensor scalars_;

@@ -51,7 +51,7 @@ std::span<const IgnoredKeys> ignored_keys() {
        "restore_callback_states_from_checkpoint",
        "Rank 0 writes each checkpoint, in safetensors and with all that a resume needs, on a signal too."},
       {"fsdp fsdp_config fsdp_min_num_params fsdp_transformer_layer_cls_to_wrap",
-       "Nothing is sharded: each rank holds the whole model.", true},
+       "The planner streams the base and shards the optimiser where memory is short.", true},
       {"ddp_backend ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers "
        "ddp_static_graph ignore_bias_buffers local_rank _n_gpu xpu_backend use_configured_state",
        "The ranks come from the launcher, and sum their gradients themselves."},

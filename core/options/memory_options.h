@@ -17,6 +17,8 @@ struct MemoryOptions {
   std::optional<int64_t> mlp_tile_tokens;  // 0: never tile
   std::optional<int64_t> loss_chunk_tokens;
   std::optional<bool> keep_expanded_weights;
+  std::optional<bool> stream_weights;
+  std::optional<bool> shard_optimizer;
   std::optional<int64_t> per_device_eval_batch_size;
 };
 

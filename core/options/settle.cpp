@@ -47,6 +47,8 @@ void find_contradictions(const Options& options, const SettingMap& settings, Fau
          "min_new_tokens");
   forbid(options.gradient_checkpointing == false && options.recomputed_blocks > 0, "gradient_checkpointing",
          "recomputed_blocks");
+  forbid(options.stream_weights == true && options.keep_expanded_weights == true, "keep_expanded_weights",
+         "stream_weights");
   if (!options.use_peft && options.load_in_4bit && options.given.contains("load_in_4bit")) {
     const Setting& in_4bit = settings.at("load_in_4bit");
     forbid(settings.contains("use_peft"), "use_peft", "load_in_4bit");

@@ -385,6 +385,12 @@ OptionGroup device_options() {
        {"recomputed_blocks", kFixesPlan, whole(&O::recomputed_blocks, 0, kMostCount),
         "How many blocks recompute their activations. A number above the model's means all. Unset: chosen to "
         "fit."},
+       {"stream_weights", kFixesPlan, boolean(&O::stream_weights),
+        "Keep frozen blocks in host memory, once for each node, and fetch each as it is needed. True: all of "
+        "them. Unset: those that do not fit."},
+       {"shard_optimizer", kFree, boolean(&O::shard_optimizer),
+        "Each rank holds only its part of the float32 weights and of the optimiser's state. Unset: chosen to "
+        "fit."},
        {"activation_offloading", kFixesPlan, boolean(&O::activation_offloading),
         "Keep the blocks' inputs in pinned host memory. Unset: chosen to fit."},
        {"offload_optimizer", kFixesPlan, boolean(&O::offload_optimizer),

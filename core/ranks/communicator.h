@@ -41,6 +41,11 @@ class Communicator {
   // The same for bfloat16 values, given as their bits. Each partial sum is rounded.
   virtual void all_reduce_bfloat16(std::span<uint16_t> values) = 0;
 
+  // These two divide their buffer into equal shards, one for each rank in order, and work in place too. After
+  // the first, a rank's own shard holds its sums, and the others anything.
+  virtual void reduce_scatter(std::span<float> values) = 0;
+  virtual void all_gather_shards(std::span<std::byte> bytes) = 0;
+
   // The rest works in host memory. A broadcast gives every rank rank 0's value.
   virtual void broadcast_bytes(std::span<std::byte> bytes) = 0;
 
@@ -91,6 +96,13 @@ class Communicator {
   // `lengths` has each rank's number of bytes, and `all` has room for their sum.
   virtual void all_gather_bytes(std::span<const std::byte> own, std::span<const int> lengths,
                                 std::span<std::byte> all) = 0;
+
+ protected:
+  template <class T>
+  std::span<T> shard_of(std::span<T> all, int owner) const {
+    const size_t length = all.size() / size();
+    return all.subspan(owner * length, length);
+  }
 
  private:
   template <class T>

@@ -42,7 +42,7 @@ class UploadBuffer {
 
 void pack_stream(std::span<const Example* const> examples, size_t stream, std::optional<uint64_t> step_key,
                  PackedSequences& packed, UploadBuffer& buffer) {
-  std::vector<int64_t> ids;
+  std::vector<int64_t>& ids = packed.host_ids;
   std::vector<int64_t> positions;
   std::vector<int64_t> keys;
   packed.offsets.host.push_back(0);

@@ -73,6 +73,18 @@ class NcclCommunicator final : public Communicator {
     sum(values.data(), values.size(), ncclBfloat16);
   }
 
+  void reduce_scatter(std::span<float> values) override {
+    const std::span own = shard_of(values, rank());
+    check(ncclReduceScatter(values.data(), own.data(), own.size(), ncclFloat32, ncclSum, communicator_,
+                            stream_),
+          "ncclReduceScatter");
+  }
+  void all_gather_shards(std::span<std::byte> bytes) override {
+    const std::span own = shard_of(bytes, rank());
+    check(ncclAllGather(own.data(), bytes.data(), own.size(), ncclUint8, communicator_, stream_),
+          "ncclAllGather");
+  }
+
   void broadcast_bytes(std::span<std::byte> bytes) override { world_.broadcast_bytes(bytes); }
   void all_gather_bytes(std::span<const std::byte> own, std::span<const int> lengths,
                         std::span<std::byte> all) override {

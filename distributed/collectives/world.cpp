@@ -88,19 +88,25 @@ void add_bfloat16(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
     static_cast<c10::BFloat16*>(sums)[index] += static_cast<const c10::BFloat16*>(terms)[index];
 }
 
-template <class T>
-void reduce_in_pieces(std::span<T> values, MPI_Datatype type, MPI_Op operation) {
+// Calls collective(a piece's start, its count) for each piece, once all ranks are there.
+template <class T, class Collective>
+void in_pieces(std::span<T> values, const Collective& collective) {
   // MPI counts in ints, and allocates temporaries the size of a message.
   constexpr size_t kLargestMessage = 16'777'216;
   while (!values.empty()) {
     const size_t count = std::min(values.size(), kLargestMessage);
     const Waiting waiting;
     await_all_ranks();
-    check(
-        MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(count), type, operation, MPI_COMM_WORLD),
-        "MPI_Allreduce");
+    collective(values.data(), static_cast<int>(count));
     values = values.subspan(count);
   }
+}
+
+template <class T>
+void reduce_in_pieces(std::span<T> values, MPI_Datatype type, MPI_Op operation) {
+  in_pieces(values, [&](T* piece, int count) {
+    check(MPI_Allreduce(MPI_IN_PLACE, piece, count, type, operation, MPI_COMM_WORLD), "MPI_Allreduce");
+  });
 }
 
 class MpiWorld final : public World {
@@ -113,6 +119,25 @@ class MpiWorld final : public World {
   void all_reduce(std::span<float> values) override { reduce_in_pieces(values, MPI_FLOAT, MPI_SUM); }
   void all_reduce_bfloat16(std::span<uint16_t> values) override {
     reduce_in_pieces(values, MPI_UINT16_T, bfloat16_sum_);
+  }
+
+  // MPI's own forms of these two cannot take a shard in pieces, so each rank is the root for its shard.
+  void reduce_scatter(std::span<float> values) override {
+    for (int owner = 0; owner < size(); ++owner) {
+      in_pieces(shard_of(values, owner), [&](float* piece, int count) {
+        const bool is_own = owner == rank();
+        check(MPI_Reduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr, count, MPI_FLOAT, MPI_SUM,
+                         owner, MPI_COMM_WORLD),
+              "MPI_Reduce");
+      });
+    }
+  }
+  void all_gather_shards(std::span<std::byte> bytes) override {
+    for (int owner = 0; owner < size(); ++owner) {
+      in_pieces(shard_of(bytes, owner), [&](std::byte* piece, int count) {
+        check(MPI_Bcast(piece, count, MPI_BYTE, owner, MPI_COMM_WORLD), "MPI_Bcast");
+      });
+    }
   }
 
   void broadcast_bytes(std::span<std::byte> bytes) override {

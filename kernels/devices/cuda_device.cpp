@@ -138,6 +138,17 @@ class CudaDevice final : public Device {
     return at::from_blob(block, sizes, release, at::TensorOptions(type));
   }
 
+  std::shared_ptr<void> pin(std::span<std::byte> memory) const override {
+    if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault) != cudaSuccess) {
+      static_cast<void>(cudaGetLastError());
+      return nullptr;
+    }
+    return {memory.data(), [](void* start) {
+              C10_CUDA_CHECK_WARN(cudaDeviceSynchronize());
+              C10_CUDA_CHECK_WARN(cudaHostUnregister(start));
+            }};
+  }
+
   std::unique_ptr<Transfer> start_copy(const at::Tensor& destination, const at::Tensor& source) override {
     return std::make_unique<CudaTransfer>(destination, source, compute_, copies_);
   }

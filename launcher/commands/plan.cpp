@@ -51,6 +51,7 @@ AvailableDevice own_device(const Invocation& invocation, int ranks) {
   };
   device.free.device -= overhead(ranks) - overhead(invocation.world.size());
   device.spec.ranks = ranks;
+  device.spec.node_ranks *= sharing;
   return device;
 }
 
@@ -118,6 +119,7 @@ void print_plan(const Job& job, const AvailableDevice& device) {
         {"device_memory_bytes", use.total()},
         {"available_bytes", limits.device},
         {"host_memory_bytes", use.host()},
+        {"node_host_memory_bytes", use.host() * needs.node_ranks},
         {"memory", as_json(use)},
         {"plan", as_json(plan)},
         {"speed_bound", describe_speed(needs, plan)},

@@ -85,14 +85,15 @@ void train(const Invocation& invocation) {
   together(world, [&] {
     all_reduce = std::make_unique<GradientAllReduce>(worker->device(), worker->ranks(), parameters,
                                                      options.optimizer().all_reduce_dtype);
-    optimizer = std::make_unique<Optimizer>(worker->compute(), parameters, options.optimizer(),
-                                            LrScheduler(options.optimizer(), batches.total_steps()),
-                                            model.facts().plan.offload_optimizer);
+    optimizer = std::make_unique<Optimizer>(
+        worker->compute(), worker->ranks(), parameters, options.optimizer(),
+        LrScheduler(options.optimizer(), batches.total_steps()), model.facts().plan.offload_optimizer);
   });
+  const WholeState whole_state(world, worker->ranks(), worker->device(), parameters, *optimizer);
   if (state.step > 0) {
     const activity::PhaseScope phase({"loading the checkpoint"});
     log::note(fmt::format("Resuming after step {}, from {}", state.step, resumption->checkpoint().string()));
-    SavedTensors::load(std::exchange(saved, nullptr).get(), world, parameters, *optimizer);
+    SavedTensors::load(std::exchange(saved, nullptr).get(), world, whole_state);
     optimizer->restore(state.optimizer);
     if (!world.broadcast(world.rank() == 0 &&
                          resumption->earlier()->has_comparable_evaluations(options, fingerprints.get())))
@@ -105,7 +106,7 @@ void train(const Invocation& invocation) {
                     *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps);
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);
-  const Saver saver(world, *job, weights, *optimizer, worker->device(), *resumption);
+  const Saver saver(world, *job, weights, whole_state, worker->device(), *resumption);
   RunOutput output(world, model.facts(), state, saver, *resumption, fingerprints, monitor.get());
   RankSync ranks(world, model.facts().ranks);
   TrainingLoop(schedule, step, model, output, ranks, worker->device()).run();

@@ -35,7 +35,8 @@ double measure_flops(const Compute& compute) {
 }  // namespace
 
 Rates rates_of(const Card& card, DType dtype) {
-  return {card.rates.flops / (dtype == DType::kFloat32 ? kFloat32Slowness : 1), card.rates.bytes};
+  return {card.rates.flops / (dtype == DType::kFloat32 ? kFloat32Slowness : 1), card.rates.bytes,
+          card.rates.host_bytes};
 }
 
 Rates rates_of(const Compute& compute) {

@@ -5,6 +5,7 @@
 #include "core/memory/memory_use.h"
 #include "core/options/device_options.h"
 #include "core/options/memory_options.h"
+#include "core/options/slurm_options.h"
 #include "core/support/error.h"
 #include "core/support/units.h"
 #include "launcher/job/device_rates.h"
@@ -81,7 +82,8 @@ AvailableDevice imagined_device(const FrozenOptions& options, const Card* card, 
                         .threads = 1,
                         .held_bytes = on_gpu ? workspace_bytes(capability) : 0,
                         .has_fp8 = traits.has_fp8,
-                        .rates = card != nullptr ? std::optional(rates_of(*card, dtype)) : std::nullopt};
+                        .rates = card != nullptr ? std::optional(rates_of(*card, dtype)) : std::nullopt,
+                        .node_ranks = std::max(1, ranks / static_cast<int>(options.slurm().nodes))};
   MemoryLimits free{kAmple, kAmple};
   if (card != nullptr)
     free.device = card->mebibytes * kMiB - fixed_overhead({.on_gpu = true, .ranks = ranks}) - spec.held_bytes;

@@ -18,6 +18,7 @@ struct DeviceSpec {
   int64_t held_bytes;
   bool has_fp8;
   std::optional<Rates> rates;  // in the dtype, where they are known
+  int node_ranks;
 };
 
 // Rejects a dtype that the device lacks.

@@ -87,12 +87,53 @@ void JobWeights::make_eos_trainable(Communicator& world) {
   }
 }
 
-void JobWeights::load(const Compute& compute, WeightStorage storage) {
-  parameters_.allocate(compute, job_.trains());
+void JobWeights::load_to_host(Communicator& world, const Compute& compute, const Plan& plan) {
+  // The node holds as many blocks as its neediest rank streams. -1 stands for not even the embeddings.
+  const Communicator::Position& position = world.position();
+  int64_t held = -1;
+  bool any_streams = false;
+  for (const auto& [node, blocks] : world.all_gather(
+           std::array<int64_t, 2>{position.node, plan.stream_weights ? plan.streamed_blocks : -1})) {
+    if (node == position.node) held = std::max(held, blocks);
+    any_streams = any_streams || blocks >= 0;
+  }
+  if (!any_streams) return;
+
+  Device& device = compute.device;
+  const HostLayout layout(
+      job_.model->layers(), *source_,
+      weight_format(job_.options.peft(), compute.dtype, device.traits().is_gpu, WeightStorage::kCompact));
+  together(world, [&] {
+    if (held >= 0 && position.local_rank == 0)
+      host_memory_ = std::make_unique<SharedMemory>(layout.bytes(held));
+  });
+  const std::vector<std::string> addresses =
+      world.all_gather(host_memory_ ? host_memory_->address() : std::string());
+  together(world, [&] {
+    if (held < 0) return;
+    if (!host_memory_)
+      host_memory_ = std::make_unique<SharedMemory>(layout.bytes(held), addresses[position.node]);
+    pinning_ = device.pin(host_memory_->bytes());
+    if (!pinning_) {
+      log::warn_on_any_rank(
+          fmt::format("{} cannot pin {} of streamed weights, so their copies will not overlap the "
+                      "computation. Raise the limit on locked memory (ulimit -l).",
+                      who_am_i(world), format_bytes(layout.bytes(held))));
+    }
+    streamed_ = std::make_unique<StreamedWeights>(layout, host_memory_->bytes(), held);
+    streamed_->fill(*source_, device, position.local_rank, position.local_size);
+  });
+  together(world, [&] {
+    if (plan.stream_weights) streamed_->start(device, plan.streamed_blocks);
+  });
+}
+
+void JobWeights::load(const Compute& compute, WeightStorage storage, Shard shard) {
+  parameters_.allocate(compute, job_.trains(), shard);
   load_base_weights(
       job_.model->layers(), *source_,
       weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage),
-      compute.device);
+      compute.device, streamed_.get());
   storage_ = storage;
   if (job_.saved_adapter) {
     job_.saved_adapter->load(parameters_, compute.device);

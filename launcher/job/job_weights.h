@@ -1,6 +1,9 @@
 #pragma once
 
+#include "core/memory/plan.h"
+#include "core/support/shared_memory.h"
 #include "core/weights/base_weights.h"
+#include "core/weights/streamed_weights.h"
 #include "launcher/job/job.h"
 
 namespace ringtune {
@@ -15,7 +18,9 @@ class JobWeights {
   const WeightSource& source() const { return *source_; }
   const std::string& base_fingerprint() const { return base_fingerprint_; }
 
-  void load(const Compute& compute, WeightStorage storage);
+  // Collective, for a node's ranks load its streamed weights together.
+  void load_to_host(Communicator& world, const Compute& compute, const Plan& plan);
+  void load(const Compute& compute, WeightStorage storage, Shard shard = {});
   // Frees the dequantised copies of the base weights, if it holds any.
   void compact(const Compute& compute);
 
@@ -28,6 +33,10 @@ class JobWeights {
   std::string base_fingerprint_;
   Parameters parameters_;
   std::unique_ptr<WeightSource> source_;
+  // These are null unless a rank of this node streams.
+  std::unique_ptr<SharedMemory> host_memory_;
+  std::shared_ptr<void> pinning_;
+  std::unique_ptr<StreamedWeights> streamed_;
 };
 
 WeightFormat weight_format(const PeftOptions& options, DType compute, bool on_gpu, WeightStorage storage);

@@ -51,17 +51,16 @@ LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, Jo
     : world_(world), compute_(worker.compute()), job_(job), facts_(facts_of(job, weights)) {
   const activity::PhaseScope phase({"loading the weights"});
   worker.connect();
-  together(world, [&] {
-    if (job.options.peft().fp8) check_fp8_product(compute_);
-    plan(worker, weights);
-  });
+  plan(worker, weights);
   facts_.planned_bytes = world.largest(facts_.planned_bytes);
   facts_.ranks = gather_ranks(world, worker, facts_.plan_description);
   print_header(facts_);
 
+  weights.load_to_host(world, compute_, facts_.plan);
   together(world, [&] {
     weights.load(compute_,
-                 facts_.plan.keep_expanded_weights ? WeightStorage::kExpanded : WeightStorage::kCompact);
+                 facts_.plan.keep_expanded_weights ? WeightStorage::kExpanded : WeightStorage::kCompact,
+                 facts_.plan.shard_optimizer ? Shard{world.rank(), world.size()} : Shard{});
     if (job.generation)
       generator_ = std::make_unique<Generator>(inference(), *job.generation, job.tokenizer.load(),
                                                job.options.batch().seed);
@@ -71,9 +70,30 @@ LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, Jo
 void LoadedModel::plan(const Worker& worker, JobWeights& weights) {
   const FrozenOptions& options = job_.options;
   const DeviceSpec device = worker.spec();
-  MemoryNeeds needs = memory_needs(job_, weights, device);
-  const MemoryLimits limits = memory_limits(options, needs, worker.free_memory());
-  Plan plan = facts_.plan = require_plan(job_, device, needs, limits);
+  PlanChoices choices = plan_choices(options);
+  MemoryNeeds needs;
+  MemoryLimits limits;
+  Plan plan;
+  together(world_, [&] {
+    if (options.peft().fp8) check_fp8_product(compute_);
+    needs = memory_needs(job_, weights, device);
+    limits = memory_limits(options, needs, worker.free_memory());
+    plan = require_plan(job_, device, needs, limits);
+  });
+  // Sharding takes no memory, so a rank that did not need it still has a plan.
+  choices.shard_optimizer = !world_.is_true_on_all(!plan.shard_optimizer);
+  together(world_, [&] {
+    if (plan.shard_optimizer != choices.shard_optimizer) {
+      plan.shard_optimizer = true;
+      plan = choose_plan(needs, choices, limits).value_or(plan);
+    }
+    adopt(needs, limits, plan, weights);
+  });
+}
+
+void LoadedModel::adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan, JobWeights& weights) {
+  const FrozenOptions& options = job_.options;
+  facts_.plan = plan;
   // A GPU keeps its headroom too, so that it is the allocator that runs out and not a library.
   if (options.memory().memory_limit || needs.on_gpu)
     compute_.device.limit_memory(limits.device - fixed_overhead(needs));
@@ -92,7 +112,7 @@ void LoadedModel::plan(const Worker& worker, JobWeights& weights) {
   training_plans_ = keeper("");
   needs.trains = false;
   plan.recomputed_blocks = 0;
-  plan.offload_activations = plan.offload_optimizer = false;
+  plan.offload_activations = plan.offload_optimizer = plan.shard_optimizer = false;
   inference_plans_ = keeper(job_.trains() ? ", evaluating," : "");
 }
 

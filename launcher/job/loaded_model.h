@@ -33,7 +33,9 @@ class LoadedModel {
   int64_t rows_to_predict() const;
 
  private:
+  // Collective, since the ranks must agree on sharding.
   void plan(const Worker& worker, JobWeights& weights);
+  void adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan, JobWeights& weights);
   Inference inference() const { return {compute_, *job_.model, *job_.task, inference_plans_->plan()}; }
 
   Communicator& world_;

@@ -112,6 +112,21 @@ std::vector<Workload> lighter_workloads(const Job& job, int ranks, int64_t longe
   return loads;
 }
 
+void add_streaming(const HostLayout& layout, MemoryNeeds& needs) {
+  if (layout.table() == nullptr && layout.blocks().empty()) return;
+  needs.table_bytes = layout.table_bytes();
+  needs.streamed.push_back({.host = layout.bytes(0), .saved = layout.table_bytes()});
+  int64_t freed = layout.table_bytes();
+  int64_t slot = 0;
+  for (const HostLayout::Block& block : layout.blocks()) {
+    freed += block.resident_bytes;
+    if (needs.on_gpu) slot = std::max(slot, block.bytes);
+    needs.streamed.push_back({.host = block.start + block.bytes,
+                              .saved = freed - slot * int64_t{WeightStream::kSlots},
+                              .fetched = needs.streamed.back().fetched + block.bytes});
+  }
+}
+
 MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters, const WeightSource& source,
                      const TrainingMethod& method, const DeviceSpec& device) {
   const Layers& layers = model.layers();
@@ -126,6 +141,7 @@ MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters,
       .on_gpu = device.on_gpu,
       .trains = job.trains(),
       .ranks = device.ranks,
+      .node_ranks = device.node_ranks,
       .threads = device.threads,
       .attention = device.attention,
       .element_bytes = size_of(device.dtype),
@@ -141,12 +157,14 @@ MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters,
       .blocks = model.block_costs(),
       .scores_per_target = job.task->scores_per_target(),
       .workload = workload_of(job, device.ranks)};
+  add_streaming(HostLayout(layers, source, format(WeightStorage::kCompact)), needs);
   if (device.rates) needs.rates = *device.rates;
   if (job.trains()) {
     needs.lighter_workloads = lighter_workloads(job, device.ranks, needs.workload.longest_row);
     needs.all_reduce_bytes =
         GradientAllReduce::bytes(parameters, method.optimizer.all_reduce_dtype, device.ranks);
     needs.optimizer_bytes = Optimizer::state_bytes(parameters, method.optimizer);
+    needs.sharded_optimizer_bytes = Optimizer::state_bytes(parameters, method.optimizer, device.ranks);
     needs.optimizer_staging_bytes = Optimizer::staging_bytes(parameters, method.optimizer);
   }
   return needs;
@@ -187,7 +205,9 @@ PlanChoices plan_choices(const MemoryOptions& memory, const OptimizerOptions& op
                       .offload_optimizer = memory.offload_optimizer,
                       .mlp_tile_tokens = memory.mlp_tile_tokens,
                       .loss_chunk_rows = memory.loss_chunk_tokens,
-                      .generated_rows = memory.per_device_eval_batch_size};
+                      .generated_rows = memory.per_device_eval_batch_size,
+                      .shard_optimizer = memory.shard_optimizer,
+                      .stream_weights = memory.stream_weights};
   // When true, it only permits what the planner does anyway.
   if (memory.gradient_checkpointing == false) choices.recomputed_blocks = 0;
   if (!choices.offload_optimizer && optimizer.is_paged()) choices.offload_optimizer = true;

@@ -91,6 +91,13 @@ std::vector<Remedy> find_remedies(const Job& job, const DeviceSpec& device, cons
   if (!needs.trains) return finder.found;
 
   const TrainingMethod own(options);
+  // More ranks make each one's shard of the optimiser smaller.
+  constexpr int kMostRanks = 64;
+  for (DeviceSpec more = device; (more.ranks *= 2) <= kMostRanks && choices.shard_optimizer != false;) {
+    if (finder.add_if_fits(fmt::format("{} ranks", more.ranks), memory_needs_without_weights(job, own, more),
+                           choices))
+      break;
+  }
   TrainingMethod smallest = own;
   for (const Change& change : changes_to(own)) {
     TrainingMethod changed = own;

@@ -50,8 +50,9 @@ Worker::Worker(Communicator& world, const DeviceOptions& options, DeviceOpener o
 }
 
 DeviceSpec Worker::spec() const {
-  return {device_->traits().is_gpu, compute_.dtype,        compute_.attention,        world_.size(),
-          placement_.threads,       device_->used_bytes(), device_->traits().has_fp8, rates_};
+  return {device_->traits().is_gpu,    compute_.dtype,        compute_.attention,        world_.size(),
+          placement_.threads,          device_->used_bytes(), device_->traits().has_fp8, rates_,
+          world_.position().local_size};
 }
 
 MemoryLimits Worker::free_memory() const {

@@ -36,9 +36,8 @@ RunOutput::RunOutput(Communicator& world, const RunFacts& facts, const RunState&
 }
 
 void RunOutput::record_step(const RunState& state, const StepReport& step) {
-  if (!report_) return;
-  output_dir_.lease().check_if_overdue();
-  write(state, [&] { report_->record(step); });
+  if (report_) output_dir_.lease().check_if_overdue();
+  write_to_report(state, [&] { report_->record(step); });
 }
 
 void RunOutput::record_shares(std::span<const double> seconds) {
@@ -46,7 +45,7 @@ void RunOutput::record_shares(std::span<const double> seconds) {
 }
 
 void RunOutput::record_evaluation(const RunState& state, const OrderedJson& metrics, Verdict verdict) {
-  if (report_) write(state, [&] { report_->record_evaluation(metrics, verdict); });
+  write_to_report(state, [&] { report_->record_evaluation(metrics, verdict); });
 }
 
 void RunOutput::save_result(const RunState& state) {
@@ -87,16 +86,26 @@ RunState RunOutput::completed(RunState state) const {
   return state;
 }
 
+void RunOutput::write_to_report(const RunState& state, const std::function<void()>& work) const {
+  if (saver_.is_sharded()) {
+    write(state, [&] { as_first_rank(world_, work); });
+  } else if (report_) {
+    write(state, work);
+  }
+}
+
+// With shards, `work` fails on all ranks or on none, and all take part in the rescue.
 void RunOutput::write(const RunState& state, const std::function<void()>& work) const {
   try {
     work();
   } catch (const Error& error) {
     std::error_code gone;
-    if (!report_ ||
-        (saved_step_ == state.step && (state.step == 0 || exists(last_checkpoint_ / kStateFile, gone))))
-      throw;
+    const bool is_at_stake = report_ && (saved_step_ != state.step ||
+                                         (state.step > 0 && !exists(last_checkpoint_ / kStateFile, gone)));
+    const bool is_joint = saver_.is_sharded() && dynamic_cast<const SharedError*>(&error) != nullptr;
+    if (!(is_joint ? world_.broadcast(is_at_stake) : is_at_stake && !saver_.is_sharded())) throw;
     const std::string message =
-        fmt::format("{}\n{}", error.what(), saver_.rescue(completed(state), *report_));
+        fmt::format("{}\n{}", error.what(), saver_.rescue(completed(state), report_.get()));
     if (dynamic_cast<const SharedError*>(&error) != nullptr) throw SharedError(ExitStatus::kFailed, message);
     throw Error(ExitStatus::kFailed, message);
   }

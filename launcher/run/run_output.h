@@ -33,6 +33,8 @@ class RunOutput {
  private:
   RunState completed(RunState state) const;
   void write(const RunState& state, const std::function<void()>& work) const;
+  // For `work` that rank 0 does alone.
+  void write_to_report(const RunState& state, const std::function<void()>& work) const;
 
   Communicator& world_;
   OrderedJson recorded_options_;

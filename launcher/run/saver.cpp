@@ -62,12 +62,12 @@ std::optional<int64_t> step_to_spare(const FrozenOptions& options, const RunStat
 
 }  // namespace
 
-Saver::Saver(Communicator& world, const Job& job, const JobWeights& weights, const Optimizer& optimizer,
+Saver::Saver(Communicator& world, const Job& job, const JobWeights& weights, const WholeState& state,
              Device& device, Resumption& output_dir)
     : world_(world),
       job_(job),
       parameters_(weights.parameters()),
-      optimizer_(optimizer),
+      state_(state),
       device_(device),
       output_dir_(output_dir) {
   as_first_rank(world, [&] {
@@ -83,7 +83,7 @@ Saver::Saver(Communicator& world, const Job& job, const JobWeights& weights, con
 
 void Saver::compare_replicas(int64_t step) const {
   if (world_.size() == 1) return;
-  const std::vector<std::string> digests = world_.all_gather(digest_of_masters(parameters_, device_));
+  const std::vector<std::string> digests = world_.all_gather(digest_of_replica(parameters_, device_));
   const auto count_of = [&](const std::string& digest) { return std::ranges::count(digests, digest); };
   const auto usual = std::ranges::max_element(digests, {}, count_of);
   const auto odd = std::ranges::find_if(digests, [&](const std::string& digest) { return digest != *usual; });
@@ -98,7 +98,19 @@ void Saver::compare_replicas(int64_t step) const {
                                 names[odd - digests.begin()], names[usual - digests.begin()]));
 }
 
+void Saver::as_writer(const std::function<void()>& work) const {
+  if (!is_sharded()) {
+    as_first_rank(world_, work);
+    return;
+  }
+  const std::exception_ptr error = state_.serve(work);
+  as_first_rank(world_, [&] {
+    if (error) std::rethrow_exception(error);
+  });
+}
+
 void Saver::write_weights(FolderWriter& writer) const {
+  state_.gather_masters();
   if (!job_.adapter) {
     companions_.write_to(writer);
     save_as_plain_model(writer, job_, DType::kFloat32, [&](const Weight& weight) {
@@ -113,7 +125,7 @@ void Saver::write_weights(FolderWriter& writer) const {
 
 void Saver::publish(const std::function<void(FolderWriter&)>& fill) const {
   const activity::PhaseScope phase({"saving the result"});
-  as_first_rank(world_, [&] {
+  as_writer([&] {
     const FrozenOptions& options = job_.options;
     output_dir_.lease().check();
     ResultWriter writer(options.output().output_dir, 4 * parameters_.count());
@@ -135,7 +147,7 @@ void Saver::restore_best() const {
 
 void Saver::write_checkpoint(FolderWriter& writer, const RunState& state, const RunReport& report) const {
   write_weights(writer);
-  save_moments(writer, parameters_, optimizer_, device_);
+  save_moments(writer, state_, device_);
   report.copy_metrics_to(writer);
   if (!job_.options.evaluation().load_best_model_at_end || !state.evaluation.best_score) return;
   BestFolder best(writer);
@@ -146,8 +158,15 @@ void Saver::write_checkpoint(FolderWriter& writer, const RunState& state, const 
   }
 }
 
-std::string Saver::rescue(RunState state, const RunReport& report) const {
+std::string Saver::rescue(const RunState& state, const RunReport* report) const {
   const activity::PhaseScope phase({"saving a checkpoint in another place"});
+  std::string text;
+  if (const auto error = state_.serve([&] { text = save_elsewhere(state, *report); }))
+    std::rethrow_exception(error);
+  return text;
+}
+
+std::string Saver::save_elsewhere(RunState state, const RunReport& report) const {
   if (job_.options.evaluation().load_best_model_at_end && !is_best_step(state) &&
       !holds_weights(job_.options.output().output_dir)) {
     state.evaluation = {};
@@ -179,7 +198,7 @@ Path Saver::save_checkpoint(const RunState& state, RunReport* report) const {
   const activity::PhaseScope phase({"saving a checkpoint"});
   const FrozenOptions& options = job_.options;
   Path folder;
-  as_first_rank(world_, [&] {
+  as_writer([&] {
     output_dir_.lease().check();
     CheckpointStore& store = output_dir_.store();
     folder = store.write(state.step, state.as_text(),

@@ -151,3 +151,19 @@ def test_recovery_when_another_process_takes_the_memory(job, summary_of, tmp_pat
     assert found.summary["memory_recoveries"] > 0
     assert found.column("loss") == pytest.approx(expected.column("loss"), rel=4 * agreement.BFLOAT16.loss)
     show(f"{found.summary['memory_recoveries']} recoveries, and the undisturbed run's losses")
+
+
+def test_streaming(job, tmp_path, show):
+    """At full size, so that a fetch that is not waited for would show."""
+    steps = {**job, "keep_expanded_weights": False, "max_steps": STEPS}
+    kept, streamed = (
+        train(tmp_path / str(choice), **steps, stream_weights=choice) for choice in (False, True)
+    )
+    assert streamed.summary["plan"]["streamed_blocks"] == SHAPES[0].blocks
+    assert "cannot pin" not in streamed.log
+    assert streamed.summary["peak_memory_bytes"] < kept.summary["peak_memory_bytes"]
+    for column, limit in (("loss", agreement.BFLOAT16.loss), ("grad_norm", agreement.BFLOAT16.gradient_norm)):
+        assert streamed.column(column) == pytest.approx(kept.column(column), rel=limit)
+    show(
+        f"{kept.metrics[-1]['step_seconds'] / streamed.metrics[-1]['step_seconds']:.0%} of the speed in place"
+    )

@@ -44,6 +44,23 @@ def test_two_ranks_against_one(tiny, tmp_path, show):
     show(format_differences(agreement.assert_same_result(two, one, read_adapter(tiny.adapter))))
 
 
+def test_two_ranks_that_shard_and_stream(tiny, tmp_path, show):
+    job = {**tiny.options, "global_batch_size": 5, "learning_rate": 2e-3, "max_steps": 4, "save_steps": 2}
+    job |= {"nproc": 2, "env": ENVIRONMENT, "dtype": "float16", "keep_expanded_weights": False}
+    lean = {"shard_optimizer": True, "stream_weights": True}
+    plain = train(tmp_path / "plain", **job)
+    train(tmp_path / "lean", **job, **lean)
+    resumed = train(
+        tmp_path / "resumed", **job, **lean, resume_from_checkpoint=tmp_path / "lean/checkpoint-2"
+    )
+    assert resumed.summary["plan"]["shard_optimizer"]
+    show(
+        format_differences(
+            agreement.assert_same_result(resumed, plain, read_adapter(tiny.adapter), agreement.FLOAT16)
+        )
+    )
+
+
 def connections_of(pid, stack):
     """Copies of a child's connected sockets, oldest first, each with its own address and its peer's."""
     found = []

@@ -34,6 +34,7 @@ class Shape:
     head_size: int
     tied: bool
     row_tokens: int = 2048
+    family: str = "qwen3"
 
     def flops_per_token(self):
         """Necessary work only: nothing recomputed, and no gradient of a frozen weight."""
@@ -57,7 +58,7 @@ class Shape:
 
     def config(self):
         return {
-            "model_type": "qwen3",
+            "model_type": self.family,
             "vocab_size": self.vocabulary,
             "hidden_size": self.width,
             "intermediate_size": self.mlp_width,
@@ -168,6 +169,8 @@ PUBLISHED_SIZES = [
     BartShape("BART-large", 50265, 1024, blocks=12, heads=16),
     Shape("Qwen3-8B", 151936, 4096, 12288, blocks=36, heads=32, key_heads=8, head_size=128, tied=False),
 ]
+LLAMA_3_8B = Shape("Llama-3-8B", 128256, 4096, 14336, 32, 32, 8, 128, tied=False, family="llama")
+LLAMA_3_70B = Shape("Llama-3-70B", 128256, 8192, 28672, 80, 64, 8, 128, tied=False, family="llama")
 TINY_SIZES = [
     Shape(
         "tiny Qwen3", 4096, 256, 768, blocks=8, heads=8, key_heads=2, head_size=32, tied=True, row_tokens=128

@@ -57,6 +57,20 @@ def test_when_output_dir_goes_the_work_is_saved_elsewhere(options, tiny, tmp_pat
     assert weight_bytes(tmp_path / "again") == weight_bytes(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("options", [{"save_steps": 1}, {"logging_steps": 1}], ids=str)
+def test_ranks_with_shards_save_their_work_elsewhere_together(options, tiny, tmp_path):
+    job = {**tiny.options, **JOB, **options, "ranks": 2, "shard_optimizer": True, "dtype": "bfloat16"}
+    out = tmp_path / "out"
+    train(tmp_path / "whole", **job)
+    with start(**job, output_dir=out, **with_mishap(0, 3, "paused")) as running:
+        with running.paused():
+            shutil.rmtree(out)
+            out.touch()
+        rescued = rescued_by(running.finish())
+    train(tmp_path / "again", **job, resume_from_checkpoint=rescued)
+    assert weight_bytes(tmp_path / "again") == weight_bytes(tmp_path / "whole")
+
+
 def test_a_best_result_that_went_with_the_folder_is_chosen_anew(tiny, tmp_path):
     best = {"eval_file": tiny.data, "eval_steps": 1, "load_best_model_at_end": True}
     job, out = {**tiny.options, **JOB, **best}, tmp_path / "out"

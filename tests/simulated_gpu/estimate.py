@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.gpu_kit.shapes import (
     GENERATED_ROWS,
+    LLAMA_3_70B,
     LORA_RANK,
     PUBLISHED_SIZES,
     ROWS_PER_STEP,
@@ -30,6 +31,7 @@ THIN_SIDE = 128  # a product with a side this short is bound by memory
 KERNEL_BYTES, STRIDED_BYTES = 2.7e12, 1.5e12
 FLASH_FORWARD_FLOPS, FLASH_BACKWARD_FLOPS = 300e12, 270e12
 LAUNCH_SECONDS, STEP_SECONDS = 1.5e-6, 1.5e-3
+LINK_BYTES = 24e9  # PCIe 4
 SMALLEST_SHARE_SHOWN = 0.005
 
 
@@ -85,11 +87,34 @@ def price_step(records):
     return seconds
 
 
-def trace_step(shape, gpu="h100", **options):
+def waits_for_the_link(records):
+    """The seconds in which the computation stands still for copies, which take turns on the link."""
+    clocks = {True: 0.0, False: 0.0}  # by whether it is the stream that computes
+    events, waited = {}, 0.0
+    for record in records:
+        computes = record.get("is_default_stream", True)
+        if record["kind"] == "event" and record["name"] == "record":
+            events[record["event"]] = clocks[computes]
+        elif record["kind"] == "event":
+            wait = max(0, events.get(record["event"], 0) - clocks[computes])
+            clocks[computes] += wait
+            waited += wait if computes else 0
+        elif record["kind"] in LAUNCHING:
+            clocks[computes] += (
+                price(record)[1] + LAUNCH_SECONDS if computes else record["bytes"] / LINK_BYTES
+            )
+    return waited
+
+
+def trace_step(shape, memory_mib=None, **options):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         job = {**write_job(shape, folder, steps=2), "lora_r": LORA_RANK, "save_strategy": "no", **options}
-        train(folder / "out", **job, **on_gpu(gpu, dry=True, trace=folder / "trace"))
+        train(
+            folder / "out",
+            **job,
+            **on_gpu(dry=True, trace=folder / "trace", **({"memory_mib": memory_mib} if memory_mib else {})),
+        )
         return last_step(read_traces(folder / "trace")[0])
 
 
@@ -125,6 +150,18 @@ def priced_jobs():
     yield f"{shape.name}, generation", price_step(trace_generated_token(shape)), GENERATED_ROWS
 
 
+def describe_streaming():
+    records = trace_step(LLAMA_3_70B, memory_mib=24_000, host_memory_limit="48GiB")
+    seconds = price_step(records)
+    in_place = seconds.total()
+    seconds["waiting for the link"] = waits_for_the_link(records)
+    text = describe(
+        f"{LLAMA_3_70B.name}, streamed into 24 GB", seconds, ROWS_PER_STEP * LLAMA_3_70B.row_tokens
+    )
+    share = in_place / seconds.total()
+    return f"{text}\n  It keeps an estimated {share:.1%} of the speed of this plan with nothing to fetch."
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, help="write each job's tokens/s to this file, and print nothing")
@@ -136,6 +173,7 @@ def main():
     print("Estimates for an H100, from traces of the simulated GPU and assumed rates. Nothing was timed.")
     for job in priced_jobs():
         print(f"\n{describe(*job)}", flush=True)
+    print(f"\n{describe_streaming()}")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ MISHAPS = {
     "stop": "nothing that is queued finishes",
     "nccl-error": "the next all-reduce fails after its call has returned",
     "illegal-access": "every call fails, as after a stray write",
+    "no-pinning": "memory of the program's own cannot be pinned",
     "wrong-products": "cuBLAS is off by 1%%",
 }
 
@@ -42,7 +43,7 @@ def read_arguments():
     add("--gpu", choices=CARDS, default="h100", help="default: %(default)s")
     add("--gpus", type=int, default=1, help="on this machine; default: %(default)s")
     add("--dry", action="store_true", help="skip the arithmetic: all results are zeros")
-    add("--dry-above-mib", type=int, default=2**30, help="skip it once a process has allocated so much")
+    add("--dry-above-mib", type=int, help="skip it once a process has allocated so much")
     add(
         "--trace",
         type=lambda path: Path(path).resolve(),
@@ -62,6 +63,9 @@ def read_arguments():
     given = parser.parse_args()
     if not given.command:
         parser.error("name a command to run")
+    if given.dry_above_mib is None:
+        # A dry run computes until the program's first kernel, for its checks. Large buffers may come sooner.
+        given.dry_above_mib = 256 if given.dry else 2**30
     return given
 
 

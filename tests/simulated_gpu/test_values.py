@@ -8,7 +8,7 @@ import torch
 from tests.support import agreement
 from tests.support.program import answers, read_adapter, train
 from tests.support.simulated import on_gpu
-from tests.support.tiny import FAMILIES, make_tiny
+from tests.support.tiny import FAMILIES, make_rows, make_tiny, write_rows
 
 CASES = [
     (family, task)
@@ -44,6 +44,12 @@ def test_float32_on_one_gpu_and_resumed_on_three(model, tmp_path):
 
 def test_16_bits_on_a_cards_own_path(model, tmp_path):
     job = {**model.options, **JOB, **agreement.SHOW_GRADIENTS}
+    if model.task == "classification":
+        # The tolerance is for a mean over many targets, and a row has only one.
+        job |= {
+            "train_file": write_rows(tmp_path / "rows.jsonl", make_rows(model.task, 64)),
+            "global_batch_size": 64,
+        }
     expected = train(tmp_path / "cpu", **job)
     for card, dtype, kernel, tolerance in (
         ("a100", "bfloat16", "flash", agreement.BFLOAT16),

@@ -41,7 +41,10 @@ def load(
     extra = {"quantization_config": quantisation} if load_in_4bit else {}
     with contextlib.nullcontext() if native_scale_codes else exact_scale_codes():
         base = TASKS[task][0].from_pretrained(model, dtype=torch.float32, device_map="cpu", **extra)
-    # In evaluation mode bitsandbytes switches to a bfloat16 kernel on some processors.
+    # In evaluation mode bitsandbytes would switch to a bfloat16 kernel on some processors.
+    for module in base.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     return (PeftModel.from_pretrained(base, adapter, is_trainable=True) if adapter else base).train()
 
 

@@ -3,6 +3,7 @@
 #include <c10/util/BFloat16.h>
 
 #include <barrier>
+#include <cmath>
 #include <functional>
 #include <thread>
 
@@ -28,6 +29,15 @@ class ThreadedRank final : public Communicator {
   void all_reduce(std::span<float> values) override { sum(values); }
   void all_reduce_bfloat16(std::span<uint16_t> values) override {
     sum(std::span(reinterpret_cast<c10::BFloat16*>(values.data()), values.size()));
+  }
+  void reduce_scatter(std::span<float> values) override {
+    sum(values);
+    for (int owner = 0; owner < size(); ++owner) {
+      if (owner != rank()) std::ranges::fill(shard_of(values, owner), NAN);
+    }
+  }
+  void all_gather_shards(std::span<std::byte> bytes) override {
+    std::ranges::copy(all_gather_joined<std::byte>(shard_of(bytes, rank())), bytes.begin());
   }
   void broadcast_bytes(std::span<std::byte> bytes) override {
     const std::vector<std::byte> all = all_gather_joined<std::byte>(bytes);

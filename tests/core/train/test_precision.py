@@ -80,7 +80,8 @@ def test_an_old_gpu_refuses_what_it_lacks(option, cause, tiny, tmp_path):
     assert cause in the_error(process)
 
 
-def test_float16_overflow_lowers_the_scale_on_all_ranks_and_spares_the_weights(tmp_path):
+@pytest.mark.parametrize("place", ["plain", "sharded and streamed", "so on GPUs"])
+def test_float16_overflow_lowers_the_scale_on_all_ranks_and_spares_the_weights(place, tmp_path):
     # Small embeddings have large gradients. One row leaves the second rank idle: it sees no overflow itself.
     tiny = make_tiny(tmp_path, {"initializer_range": 0.004, "rms_norm_eps": 1e-9}, {"lora_alpha": 0.05})
     weights = load_file(tiny.model / "model.safetensors")
@@ -89,7 +90,9 @@ def test_float16_overflow_lowers_the_scale_on_all_ranks_and_spares_the_weights(t
     data = tmp_path / "one.jsonl"
     data.write_text('{"prompt": "ring tune", "completion": " rank"}\n')
     job = {**tiny.options, "train_file": data, "learning_rate": 1e-3, "lr_scheduler_type": "constant"}
-    found = train(tmp_path / "found", **job, max_steps=12, fp16=True, ranks=2)
+    ranks = on_gpu(gpus=2) if place == "so on GPUs" else {"ranks": 2}
+    lean = {} if place == "plain" else {"shard_optimizer": True, "stream_weights": True}
+    found = train(tmp_path / "found", **job, max_steps=12, fp16=True, **ranks, **lean)
 
     skipped = found.summary["skipped_steps"]
     assert 3 < skipped < 10, "more skips in a row than would stop a run for any other reason"

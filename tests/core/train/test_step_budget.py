@@ -28,7 +28,7 @@ LEANEST = {
 def calls_of_a_step(folder, family, task=None, blocks=2, gpus=1, **options):
     depth = ["encoder_layers", "decoder_layers"] if family == "bart" else ["num_hidden_layers"]
     config = CONFIGS[family] | dict.fromkeys(depth, blocks)
-    tiny = make_tiny(folder, config, family=family, task=task, dtype=torch.bfloat16)
+    tiny = make_tiny(folder, config, {"r": 16}, family=family, task=task, dtype=torch.bfloat16)
     job = {**tiny.options, **options, "max_steps": 2, "global_batch_size": 4, "logging_steps": 1}
     train(folder / "out", **job, **on_gpu(gpus=gpus, dry=True, trace=folder / "trace"))
     return last_step(read_traces(folder / "trace")[0])

@@ -37,7 +37,7 @@ class OptimizerBesideFormula {
       : compute_{device_, dtype, AttentionKernel::kBlocks},
         options_(options),
         parameters_(matrix_and_bias(compute_)),
-        optimizer_(compute_, parameters_, options, {options, kTotalSteps}, offloaded),
+        optimizer_(compute_, ranks_, parameters_, options, {options, kTotalSteps}, offloaded),
         exact_(parameters_.masters().to(at::kDouble)),
         first_(exact_.mul(0)),
         second_(exact_.mul(0)) {}
@@ -98,6 +98,7 @@ class OptimizerBesideFormula {
   Compute compute_;
   OptimizerOptions options_;
   Parameters parameters_;
+  LoneRank<> ranks_;
   Optimizer optimizer_;
   Tensor exact_;
   Tensor first_;
@@ -293,7 +294,7 @@ Trained train(Communicator& ranks, const TaskType& type, const TaskData& data, i
                    {.micro_batch_tokens = micro_batch_tokens,
                     .planned_tokens = micro_batch_tokens,
                     .loss_chunk_rows = micro_batch_tokens / 2});
-  Optimizer optimizer(compute, parameters, kOptions, {kOptions, kTotalSteps}, /*offloaded=*/false);
+  Optimizer optimizer(compute, ranks, parameters, kOptions, {kOptions, kTotalSteps}, /*offloaded=*/false);
   const GradientAllReduce all_reduce(device, ranks, parameters, dtype);
   const BatchSampler batches({.global_batch_size = 5}, data.size());
   TrainingStep step(ranks, {batches, data, *task, model.block_costs(), ranks.size()},

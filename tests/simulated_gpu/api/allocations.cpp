@@ -65,6 +65,18 @@ cudaError_t cudaFreeHost(void* address) {
   });
 }
 
+cudaError_t cudaHostRegister(void* address, size_t bytes, unsigned /*flags*/) {
+  return on_gpu([&] {
+    if (suffers("no-pinning")) return cudaErrorOperatingSystem;
+    pinned_blocks().add(bytes_at(address, bytes));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+  return on_gpu([&] { pinned_blocks().remove(address); });
+}
+
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return on_gpu([&] {
     *attributes = {};

@@ -1,7 +1,10 @@
 // The CUDA runtime: streams and events. No stream waits for the default one by itself.
 
+#include <fmt/format.h>
+
 #include "tests/simulated_gpu/api/status.h"
 #include "tests/simulated_gpu/model/copies.h"
+#include "tests/simulated_gpu/model/report.h"
 
 using namespace ringtune::simulated_gpu;
 
@@ -10,6 +13,15 @@ struct CUstream_st {};
 struct CUevent_st {
   Clock clock;
 };
+
+namespace {
+
+void trace_event(const char* name, cudaEvent_t event, cudaStream_t stream) {
+  trace("event", name,
+        fmt::format(R"("event":"{}","is_default_stream":{})", fmt::ptr(event), stream == nullptr));
+}
+
+}  // namespace
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return on_gpu([&] {
@@ -35,7 +47,10 @@ cudaError_t cudaDeviceSynchronize() {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  return on_gpu([&] { wait_on_stream(stream, event->clock); });
+  return on_gpu([&] {
+    trace_event("await", event, stream);
+    wait_on_stream(stream, event->clock);
+  });
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t /*stream*/, cudaHostFn_t function, void* argument) {
@@ -53,7 +68,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return on_gpu([&] { event->clock = clock_of(stream); });
+  return on_gpu([&] {
+    trace_event("record", event, stream);
+    event->clock = clock_of(stream);
+  });
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned /*flags*/) {

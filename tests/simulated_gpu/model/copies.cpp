@@ -72,7 +72,8 @@ void queue_copy(Stream stream, Bytes destination, Bytes source) {
   if (source.empty()) return;
   const Side from(stream, source, Use::kRead, "a copy's source");
   const Side to(stream, destination, Use::kWrite, "a copy's destination");
-  trace("copy", fmt::format("{} to {}", from.name(), to.name()), fmt::format(R"("bytes":{})", source.size()));
+  trace("copy", fmt::format("{} to {}", from.name(), to.name()),
+        fmt::format(R"("bytes":{},"is_default_stream":{})", source.size(), stream == nullptr));
 
   const auto keep_in_flight = [&](Bytes pinned, Use use) {
     in_flight().push_back({clock_of(stream), pinned, use, {from.contents.begin(), from.contents.end()}});

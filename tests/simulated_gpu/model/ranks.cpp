@@ -80,18 +80,18 @@ std::optional<std::vector<std::string>> Ranks::gather_on_all(const std::string& 
   const auto text_of = [&](int rank) { return &texts[rank * kLongestText]; };
   const Bytes all = bytes_at(texts.data(), texts.size());
   own.copy(text_of(rank_), kLongestText - 1);
-  if (rank_ > 0) {
-    if (!send_to(sockets_, bytes_at(text_of(rank_), kLongestText)) || !receive_from(sockets_[0], all))
-      return {};
-  } else {
-    for (int rank = 1; rank < size_; ++rank) {
-      if (!receive_from(sockets_[rank - 1], bytes_at(text_of(rank), kLongestText))) return {};
-    }
-    if (!send_to(sockets_, all)) return {};
-  }
+  if (!gather_shards(all)) return {};
   std::vector<std::string> gathered(size_);
   for (int rank = 0; rank < size_; ++rank) gathered[rank] = text_of(rank);
   return gathered;
+}
+
+bool Ranks::gather_shards(Bytes all) const {
+  if (rank_ > 0) return send_to(sockets_, shard_of(all, rank_)) && receive_from(sockets_[0], all);
+  for (int rank = 1; rank < size_; ++rank) {
+    if (!receive_from(sockets_[rank - 1], shard_of(all, rank))) return false;
+  }
+  return send_to(sockets_, all);
 }
 
 // Each partial sum is rounded, as in a ring.

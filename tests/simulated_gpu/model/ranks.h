@@ -25,6 +25,14 @@ class Ranks {
   // These give nothing, or false, when a rank has gone.
   std::optional<std::vector<std::string>> gather_on_all(const std::string& own) const;
   bool sum(Bytes values, cudaDataType type) const;
+  // Each rank has its own of the equal shards, and gets the others.
+  bool gather_shards(Bytes all) const;
+
+  Bytes shard_of(Bytes all, int rank) const {
+    return all.subspan(rank * (all.size() / size_), all.size() / size_);
+  }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
 
  private:
   int rank_;
