@@ -1,7 +1,6 @@
 #include "kernels/attention.h"
 
 #include <ATen/Context.h>
-#include <ATen/native/CPUBlas.h>
 #include <ATen/ops/_efficient_attention_backward.h>
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_backward.h>
@@ -14,6 +13,7 @@
 #include <mutex>
 
 #include "kernels/cpu/block_attention.h"
+#include "kernels/multiply_tiles.h"
 #include "kernels/padded_batch.h"
 #include "kernels/tiled_attention.h"
 
@@ -30,12 +30,6 @@ bool is_windowed(const AttentionCall& call) {
 
 std::optional<int64_t> if_windowed(const AttentionCall& call, int64_t value) {
   return is_windowed(call) ? std::optional(value) : std::nullopt;
-}
-
-void multiply_tiles(const cpu::TileProduct& product) {
-  at::native::cpublas::brgemm(product.rows, product.columns, product.inner, product.left.stride,
-                              product.right.stride, product.result.stride, product.adds, product.left.data,
-                              product.right.data, product.result.data, /*is_vnni=*/false);
 }
 
 cpu::PackedHeads heads_of(const at::Tensor& packed) {

@@ -2,30 +2,12 @@
 
 #include <span>
 
+#include "kernels/cpu/tile_product.h"
 #include "kernels/ops/dropout.h"
 
 // Attention in float32 over rows that lie end to end. A block of keys stays in the cache while tiles of
 // queries pass it, and no score is kept. The result does not depend on the threads.
 namespace ringtune::cpu {
-
-// Row-major.
-struct Matrix {
-  float* data;
-  int64_t stride;
-
-  float* operator[](int64_t row) const { return data + row * stride; }
-};
-
-// result = left * right, or with `adds` +=.
-struct TileProduct {
-  Matrix result;
-  Matrix left;
-  Matrix right;
-  int64_t rows;
-  int64_t inner;
-  int64_t columns;
-  bool adds = false;
-};
 
 // [tokens, heads, head_size]
 struct PackedHeads {

@@ -2,9 +2,11 @@
 
 #include <ATen/Parallel.h>
 
+#include "kernels/cpu/thin_products.h"
 #include "kernels/devices/cpu_allocator.h"
 #include "kernels/devices/host_limits.h"
 #include "kernels/devices/onednn.h"
+#include "kernels/multiply_tiles.h"
 
 namespace ringtune {
 namespace {
@@ -14,6 +16,41 @@ class FinishedTransfer final : public Transfer {
   void await_on_device() override {}
   void await_on_host() override {}
 };
+
+bool is_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right) {
+  constexpr int64_t kFewestTokens = 32;
+  constexpr int64_t kMostCopiedElements = 262'144;
+  const auto is_small = [](const at::Tensor& matrix) {
+    const int64_t side = std::min(matrix.size(0), matrix.size(1));
+    return side >= kProductAlignment && side <= cpu::kThinSide && matrix.numel() <= kMostCopiedElements;
+  };
+  if (left.scalar_type() != at::kFloat || result.stride(1) != 1) return false;
+  if (left.stride(1) == 1) return left.size(0) >= kFewestTokens && is_small(right);
+  return left.stride(0) == 1 && right.stride(1) == 1 && left.size(1) >= kFewestTokens && is_small(result);
+}
+
+void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
+                   float scale) {
+  const auto rows_of = [](const at::Tensor& matrix) {
+    return cpu::Matrix{matrix.data_ptr<float>(), matrix.stride(0)};
+  };
+  if (left.stride(1) == 1) {
+    const at::Tensor scaled = right.clone(at::MemoryFormat::Contiguous).mul_(scale);
+    cpu::multiply_tokens(
+        {rows_of(result), rows_of(left), rows_of(scaled), left.size(0), left.size(1), right.size(1), adds},
+        multiply_tiles);
+    return;
+  }
+  const bool is_tall = result.size(0) > result.size(1);
+  const at::Tensor thin = is_tall ? right : left.t();
+  const at::Tensor wide = is_tall ? left.t() : right;
+  const at::Tensor sums = thin.new_zeros({thin.size(1), wide.size(1)});
+  cpu::sum_over_tokens(
+      {rows_of(sums), rows_of(thin), rows_of(wide), thin.size(1), thin.size(0), wide.size(1)},
+      multiply_tiles);
+  if (!adds) result.zero_();
+  result.add_(is_tall ? sums.t() : sums, scale);
+}
 
 }  // namespace
 
@@ -39,7 +76,9 @@ void CpuDevice::dispatch(const Op& op) {
 void CpuDevice::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
                          const ProductTerms& terms) {
   const bool adds = start_from_terms(result, terms);
-  if (onednn_is_faster(left, right, terms.scale)) {
+  if (is_thin(result, left, right)) {
+    multiply_thin(result, left, right, adds, terms.scale);
+  } else if (onednn_is_faster(left, right, terms.scale)) {
     multiply_with_onednn(result, left, right, adds, terms.scale);
   } else {
     result.addmm_(left, right, adds ? 1 : 0, terms.scale);

@@ -63,6 +63,29 @@ TEST_F(Products, ByOneDnnWhereverItWorks) {
   check_layouts(multiply_with_onednn);
 }
 
+// LoRA's six, at a number of tokens that takes pieces of several sizes.
+TEST_F(Products, WithAThinSide) {
+  constexpr int64_t kTokens = 87;
+  for (const int64_t rank : {8, 24, 64}) {
+    const Tensor wide = random(kTokens, 1100, Layout::kColumnsOfWider);
+    const Tensor thin = random(kTokens, rank, Layout::kColumnsOfWider);
+    for (const auto& [left, right] : {std::pair(wide, random(1100, rank)),
+                                      {wide, random(1100, rank, Layout::kTransposed)},
+                                      {thin, random(rank, 1100)},
+                                      {thin, random(rank, 1100, Layout::kTransposed)},
+                                      {thin.t(), wide},
+                                      {wide.t(), thin}}) {
+      for (const bool adds : {false, true}) {
+        const Tensor result = random(left.size(0), right.size(1), Layout::kColumnsOfWider);
+        const Tensor expected = exactly(left, right).mul_(1.5).add_(result, adds ? 1 : 0);
+        device.multiply(adds ? result : result.fill_(NAN), left, right,
+                        {.addend = adds ? result : Tensor(), .scale = 1.5F});
+        expect_close(result, expected);
+      }
+    }
+  }
+}
+
 TEST_F(Products, WithABiasOrAResidual) {
   const Tensor left = random(70, 600);
   const Tensor right = random(600, 90, Layout::kTransposed);

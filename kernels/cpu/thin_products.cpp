@@ -1,0 +1,65 @@
+#include "kernels/cpu/thin_products.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "kernels/cpu/parallel.h"
+#include "kernels/ops/dtype.h"
+
+namespace ringtune::cpu {
+namespace {
+
+constexpr int64_t kTokens = 32;
+
+// Calls body(first, count) for pieces of a range of tokens. Their sizes are powers of two, so there are few.
+template <class Body>
+void in_pieces(int64_t first, int64_t end, const Body& body) {
+  while (first < end) {
+    const auto count =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(kTokens, end - first))));
+    body(first, count);
+    first += count;
+  }
+}
+
+Matrix from(const Matrix& matrix, int64_t row, int64_t column = 0) {
+  return {matrix[row] + column, matrix.stride};
+}
+
+}  // namespace
+
+void multiply_tokens(const TileProduct& whole, MultiplyTiles multiply) {
+  parallel_for(divide_up(whole.rows, kTokens), kTokens * (whole.inner + whole.columns), [=](int64_t tile) {
+    in_pieces(tile * kTokens, std::min((tile + 1) * kTokens, whole.rows), [&](int64_t first, int64_t count) {
+      multiply({from(whole.result, first), from(whole.left, first), whole.right, count, whole.inner,
+                whole.columns, whole.adds});
+    });
+  });
+}
+
+void sum_over_tokens(const TileProduct& whole, MultiplyTiles multiply) {
+  // An even number of strips, each of whole vectors and narrow enough for its sums to stay in the cache.
+  constexpr int64_t kVector = 16;
+  const int64_t strips = 2 * divide_up(whole.columns, 1024);
+  const int64_t strip = divide_up(whole.columns, strips * kVector) * kVector;
+  parallel_for(divide_up(whole.columns, strip), whole.inner * strip, [=](int64_t index) {
+    const int64_t column = index * strip;
+    alignas(64) std::array<float, kThinSide * kTokens> transposed;
+    in_pieces(0, whole.inner, [&](int64_t first, int64_t count) {
+      for (int64_t token = 0; token < count; ++token) {
+        for (int64_t row = 0; row < whole.rows; ++row)
+          transposed[row * kTokens + token] = whole.left[first + token][row];
+      }
+      multiply({from(whole.result, 0, column),
+                {transposed.data(), kTokens},
+                from(whole.right, first, column),
+                whole.rows,
+                count,
+                std::min(strip, whole.columns - column),
+                /*adds=*/true});
+    });
+  });
+}
+
+}  // namespace ringtune::cpu
