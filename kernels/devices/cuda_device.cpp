@@ -23,6 +23,7 @@
 #include "kernels/devices/cards.h"
 #include "kernels/devices/cublas_products.h"
 #include "kernels/out_of_memory.h"
+#include "kernels/widened_fp8.h"
 
 namespace ringtune {
 namespace {
@@ -97,9 +98,16 @@ class CudaDevice final : public Device {
       return;
     const bool is_in_place = addend.defined() && addend.const_data_ptr() == result.const_data_ptr();
     at::Tensor output = is_in_place ? result.new_empty(result.sizes()) : result;
-    at::_scaled_mm_out(output, left.codes, right.codes.t(), left.scales, right.scales.view({1, -1}),
-                       terms.bias.defined() ? std::optional(terms.bias) : std::nullopt,
-                       /*scale_result=*/std::nullopt, result.scalar_type(), /*use_fast_accum=*/false);
+    try {
+      at::_scaled_mm_out(output, left.codes, right.codes.t(), left.scales, right.scales.view({1, -1}),
+                         terms.bias.defined() ? std::optional(terms.bias) : std::nullopt,
+                         /*scale_result=*/std::nullopt, result.scalar_type(), /*use_fast_accum=*/false);
+    } catch (const c10::Error& error) {
+      // On Hopper, cuBLASLt has no kernel for some products of few rows with a wide matrix.
+      const bool has_no_kernel = error.msg().find("CUBLAS_STATUS_NOT_SUPPORTED") != std::string::npos;
+      if (!has_no_kernel || !traits().fp8_adds_in_place) throw;
+      multiply_widened_fp8(*this, output, left, right, {.bias = terms.bias});
+    }
     if (addend.defined()) result.add_(is_in_place ? output : addend);
   }
 

@@ -151,6 +151,16 @@ def test_fp8(models, first_steps, tmp_path, show):
     )
 
 
+def test_fp8_with_few_rows_and_a_wide_matrix(tmp_path):
+    """cuBLASLt may have no kernel for that."""
+    if ON_GPU and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("it needs sm_89")
+    model = make_tiny(tmp_path, {**ALIGNED, "intermediate_size": 12288, "num_hidden_layers": 1})
+    job = {**model.options, "eval_file": model.data, "fp8": True, "micro_batch_tokens": 127}
+    (found,), (expected,) = answers("eval", **job, device=DEVICE, nproc=1), answers("eval", **job)
+    assert found["eval_loss"] == pytest.approx(expected["eval_loss"], rel=agreement.FP8.loss)
+
+
 def test_regression_metrics(models, show):
     job = {**models["qwen2-regression"].options, "eval_file": models["qwen2-regression"].data}
     (found,), (expected,) = (

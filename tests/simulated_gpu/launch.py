@@ -33,6 +33,7 @@ MISHAPS = {
     "nccl-error": "the next all-reduce fails after its call has returned",
     "illegal-access": "every call fails, as after a stray write",
     "no-pinning": "memory of the program's own cannot be pinned",
+    "no-fp8-kernel": "cuBLASLt has no kernel for products in FP8",
     "wrong-products": "cuBLAS is off by 1%%",
 }
 

@@ -56,6 +56,15 @@ def test_on_a_hopper_card(model, exact, tmp_path):
     assert in_fp8 == {"/step/micro_batch/frozen_products"}
 
 
+def test_a_product_that_cublas_lt_has_no_kernel_for(model, exact, tmp_path):
+    gpu = on_gpu(mishap="no-fp8-kernel", trace=tmp_path / "trace")
+    found = train(tmp_path / "out", **model.options, **JOB, fp8=True, **gpu)
+    assert (
+        agreement.assert_same_result(found, exact, read_adapter(model.adapter), agreement.FP8)["tensor"] > 0.1
+    )
+    assert not any(record.get("fp8") for record in read_traces(tmp_path / "trace")[0])
+
+
 @pytest.mark.parametrize(
     ("gpu", "options", "cause"),
     [("a100", {}, "needs a GPU of sm_89 or newer"), ("h100", {"fp16": True}, "needs bfloat16")],

@@ -86,10 +86,12 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t handle) { return destroy(handle); }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*operation*/,
-                                              cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t /*b*/,
                                               cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
                                               cublasLtMatmulPreference_t /*preference*/, int /*most*/,
                                               cublasLtMatmulHeuristicResult_t* results, int* count) {
+  if (suffers("no-fp8-kernel") && described_by(a).matrix.type == CUDA_R_8F_E4M3)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   *results = {};
   *count = 1;
   return CUBLAS_STATUS_SUCCESS;
