@@ -156,12 +156,34 @@ Sized with_streaming(const MemoryNeeds& needs, const PlanChoices& choices, const
 // Generation gets what is left.
 Plan with_generated_rows(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
                          Plan plan) {
-  if (needs.workload.beams == 0) return plan;
   plan.generated_rows =
       choices.generated_rows.value_or(divide_up(needs.on_gpu ? 256 : 32, needs.workload.beams));
   while (plan.generated_rows > 1 && !memory_use(needs, plan).fits(limits))
     plan.generated_rows = plan.generated_rows * 3 / 4;
   return plan;
+}
+
+// Each token reads all weights, however many rows there are.
+double generated_tokens_per_second(const MemoryNeeds& needs, const Plan& plan) {
+  const int64_t rows = std::min(plan.generated_rows, divide_up(needs.workload.most_rows, needs.ranks));
+  const int64_t on_device =
+      needs.stored_weight_bytes + (needs.are_stored_expanded ? 0 : 2 * needs.expanded_weight_bytes);
+  const auto fetched = static_cast<double>(needs.streamed.at(plan.streamed_blocks).fetched);
+  return static_cast<double>(rows) /
+         std::max(static_cast<double>(on_device) / needs.rates.bytes, fetched / needs.rates.host_bytes);
+}
+
+// Where nothing is trained, the fewest streamed blocks leave room for hardly more than one row.
+Plan with_generation(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
+                     Plan plan) {
+  if (needs.workload.beams == 0) return plan;
+  Plan best = with_generated_rows(needs, choices, limits, plan);
+  if (needs.trains || !needs.on_gpu || !plan.stream_weights || choices.stream_weights) return best;
+  while (++plan.streamed_blocks < std::ssize(needs.streamed) && memory_use(needs, plan).fits(limits)) {
+    const Plan more = with_generated_rows(needs, choices, limits, plan);
+    if (generated_tokens_per_second(needs, more) > generated_tokens_per_second(needs, best)) best = more;
+  }
+  return best;
 }
 
 }  // namespace
@@ -172,6 +194,12 @@ MemoryLimits usable_memory(const MemoryNeeds& needs, const MemoryLimits& free,
   const int64_t headroom = free.device / (needs.on_gpu ? 25 : 10);
   const int64_t device = fixed_overhead(needs) + needs.held_bytes + free.device - headroom;
   return {std::min(device, memory_limit.value_or(device)), host_memory_limit.value_or(free.host / 10 * 9)};
+}
+
+int64_t host_bytes_for_other_ranks(const MemoryNeeds& needs, const Plan& plan, int64_t node_blocks) {
+  if (!needs.on_gpu || node_blocks < 0 || needs.streamed.empty()) return 0;
+  return divide_up(needs.streamed.at(node_blocks).host, needs.node_ranks) -
+         memory_use(needs, plan).host_weights;
 }
 
 std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& choices,
@@ -192,7 +220,7 @@ std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& cho
   std::erase_if(fitting, [&](const Rated& rated) { return rated.time > kSameSpeed * fastest; });
   const auto smallest =
       std::ranges::min(fitting, {}, [](const Rated& rated) { return std::pair(rated.bytes, rated.time); });
-  return with_generated_rows(needs, choices, limits, smallest.plan);
+  return with_generation(needs, choices, limits, smallest.plan);
 }
 
 std::vector<ShortRowPlan> short_row_plans(const MemoryNeeds& needs, const PlanChoices& choices,

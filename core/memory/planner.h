@@ -9,6 +9,10 @@ namespace ringtune {
 MemoryLimits usable_memory(const MemoryNeeds& needs, const MemoryLimits& free,
                            std::optional<int64_t> memory_limit, std::optional<int64_t> host_memory_limit);
 
+// Each rank gives an equal share of its host memory to the node's copy of `node_blocks` streamed blocks. This
+// is the part of that share which its own plan does not count.
+int64_t host_bytes_for_other_ranks(const MemoryNeeds& needs, const Plan& plan, int64_t node_blocks);
+
 // The fastest plan within the limits, and of those that are as fast the smallest. Nothing when none fits.
 std::optional<Plan> choose_plan(const MemoryNeeds& needs, const PlanChoices& choices,
                                 const MemoryLimits& limits);

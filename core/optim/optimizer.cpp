@@ -44,6 +44,7 @@ Optimizer::Optimizer(const Compute& compute, Communicator& ranks, const Paramete
                        /*in_8_bits=*/false, offloaded)},
       levels_(device_.upload(std::span<const float>(adamw_levels()))),
       norm_workspace_(device_.empty({kL2NormParts}, at::kDouble)),
+      shard_norms_(device_.empty({ranks.size()}, at::kFloat)),
       host_scalars_(device_.pinned({sizeof(StepScalars) / sizeof(float)}, at::kFloat)),
       scalars_(device_.empty(host_scalars_.sizes(), at::kFloat)),
       host_results_(device_.pinned({2}, at::kFloat)),
@@ -111,12 +112,13 @@ void Optimizer::update(const Group& group, const AdamWStep* step) const {
 
 void Optimizer::find_norm() const {
   const Tensor own = parameters_.shard_of(parameters_.gradients());
-  device_.run(L2Norm{own.data_ptr<float>(), norm_workspace_.data_ptr<double>(), results_.data_ptr<float>(),
-                     own.numel()});
+  const Tensor norm = parameters_.is_sharded() ? shard_norms_[ranks_.rank()] : results_;
+  device_.run(
+      L2Norm{own.data_ptr<float>(), norm_workspace_.data_ptr<double>(), norm.data_ptr<float>(), own.numel()});
   if (!parameters_.is_sharded()) return;
-  const Tensor norm = results_.narrow(0, 0, 1);
-  ranks_.all_reduce({norm.mul_(norm).data_ptr<float>(), 1});
-  norm.sqrt_();
+  // A sum of the squares in float32 would overflow where the norm does not.
+  ranks_.all_gather_shards({static_cast<std::byte*>(shard_norms_.data_ptr()), shard_norms_.nbytes()});
+  results_[0].copy_(shard_norms_.norm(2, at::kDouble));
 }
 
 Update Optimizer::finish_step() {

@@ -75,6 +75,7 @@ class Optimizer {
   std::array<Group, 2> groups_;  // the vectors' moments are always float32
   Tensor levels_;                // of 8-bit moments
   Tensor norm_workspace_;
+  Tensor shard_norms_;
   Tensor host_scalars_;
   Tensor scalars_;
   Tensor host_results_;

@@ -87,17 +87,20 @@ void JobWeights::make_eos_trainable(Communicator& world) {
   }
 }
 
-void JobWeights::load_to_host(Communicator& world, const Compute& compute, const Plan& plan) {
-  // The node holds as many blocks as its neediest rank streams. -1 stands for not even the embeddings.
-  const Communicator::Position& position = world.position();
-  int64_t held = -1;
-  bool any_streams = false;
-  for (const auto& [node, blocks] : world.all_gather(
-           std::array<int64_t, 2>{position.node, plan.stream_weights ? plan.streamed_blocks : -1})) {
-    if (node == position.node) held = std::max(held, blocks);
-    any_streams = any_streams || blocks >= 0;
+int64_t blocks_on_node(Communicator& world, const Plan& plan) {
+  const int64_t own_node = world.position().node;
+  int64_t most = -1;
+  for (const auto& [node, blocks] :
+       world.all_gather(std::array<int64_t, 2>{own_node, plan.stream_weights ? plan.streamed_blocks : -1})) {
+    if (node == own_node) most = std::max(most, blocks);
   }
-  if (!any_streams) return;
+  return most;
+}
+
+void JobWeights::load_to_host(Communicator& world, const Compute& compute, const Plan& plan) {
+  const Communicator::Position& position = world.position();
+  const int64_t held = blocks_on_node(world, plan);
+  if (world.is_true_on_all(held < 0)) return;
 
   Device& device = compute.device;
   const HostLayout layout(

@@ -80,6 +80,11 @@ void LoadedModel::plan(const Worker& worker, JobWeights& weights) {
     limits = memory_limits(options, needs, worker.free_memory());
     plan = require_plan(job_, device, needs, limits);
   });
+  const int64_t node_blocks = blocks_on_node(world_, plan);
+  together(world_, [&] {
+    limits.host = std::max<int64_t>(0, limits.host - host_bytes_for_other_ranks(needs, plan, node_blocks));
+    if (!memory_use(needs, plan).fits(limits)) plan = require_plan(job_, device, needs, limits);
+  });
   // Sharding takes no memory, so a rank that did not need it still has a plan.
   choices.shard_optimizer = !world_.is_true_on_all(!plan.shard_optimizer);
   together(world_, [&] {

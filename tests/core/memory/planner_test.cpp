@@ -116,6 +116,50 @@ TEST(Planner, ShortRowsFillAMicroBatch) {
   }
 }
 
+// 80 blocks of 400 MiB, on a card that holds about half of them.
+MemoryNeeds large_model() {
+  MemoryNeeds needs = RandomJobs().needs();
+  needs.on_gpu = true;
+  needs.attention = AttentionKernel::kFlash;
+  needs.blocks.assign(80, needs.blocks.front());
+  needs.stored_weight_bytes = 32'000 * kMiB;
+  needs.expanded_weight_bytes = 4 * needs.stored_weight_bytes;
+  needs.are_stored_expanded = false;
+  for (int64_t bytes = 0; bytes <= needs.stored_weight_bytes; bytes += 400 * kMiB)
+    needs.streamed.push_back({bytes, bytes, bytes});
+  needs.workload = {.longest_row = 100,
+                    .longest_sequence = 100,
+                    .mean_row = 100,
+                    .most_rows = 64,
+                    .most_tokens = 6400,
+                    .new_tokens = 1024,
+                    .beams = 1};
+  return needs;
+}
+
+TEST(Planner, StreamsMoreBlocksToGenerateForMoreRows) {
+  MemoryNeeds needs = large_model();
+  needs.trains = false;
+  const MemoryLimits limits{20 * kGiB, 100 * kGiB};
+  const Plan for_many = choose_plan(needs, {}, limits).value_or(Plan{});
+  needs.workload.most_rows = 1;
+  const Plan for_one = choose_plan(needs, {}, limits).value_or(Plan{});
+  EXPECT_GT(for_many.generated_rows, 4 * for_one.generated_rows);
+  EXPECT_GT(for_many.streamed_blocks, for_one.streamed_blocks);
+  EXPECT_TRUE(memory_use(needs, for_many).fits(limits));
+}
+
+TEST(Planner, EveryRankOfANodePaysForItsStreamedBlocks) {
+  MemoryNeeds needs = large_model();
+  needs.node_ranks = 2;
+  Plan plan = leanest_plan(needs, {.stream_weights = false}, 0);
+  EXPECT_EQ(host_bytes_for_other_ranks(needs, plan, -1), 0);
+  EXPECT_EQ(host_bytes_for_other_ranks(needs, plan, 30), 6000 * kMiB);
+  plan.stream_weights = true;
+  plan.streamed_blocks = 10;
+  EXPECT_EQ(host_bytes_for_other_ranks(needs, plan, 30), 4000 * kMiB);
+}
+
 TEST(Planner, KeepsWhatTheUserFixed) {
   MemoryNeeds needs = RandomJobs().needs();
   needs.on_gpu = needs.trains = true;

@@ -9,7 +9,17 @@ import torch
 
 from benchmarks.memory import decoder, make_job
 from tests.support import agreement
-from tests.support.program import answers, read_adapter, run, the_error, train
+from tests.support.program import (
+    MPIRUN,
+    answers,
+    command_line,
+    execute,
+    read_adapter,
+    read_result,
+    run,
+    the_error,
+    train,
+)
 from tests.support.running import start
 from tests.support.simulated import last_step, on_gpu, read_traces, waits
 from tests.support.tiny import ALIGNED, make_tiny
@@ -102,6 +112,39 @@ def test_a_rank_that_runs_out_of_memory_recovers_alone(model, plain, tmp_path):
         tmp_path, **model.options, **JOB, stream_weights=True, **on_gpu(gpus=2, failed_allocations="150")
     )
     assert found.summary["memory_recoveries"] > 0
+    agreement.assert_same_result(found, plain, read_adapter(model.adapter))
+
+
+def test_a_gpu_streams_only_the_blocks_that_do_not_fit(model, plain, tmp_path):
+    job = {
+        **model.options,
+        **JOB,
+        "micro_batch_tokens": 60,
+        "recomputed_blocks": BLOCKS,
+        "loss_chunk_tokens": 60,
+    }
+    job |= {
+        "activation_offloading": False,
+        "offload_optimizer": False,
+        "mlp_tile_tokens": 0,
+        "keep_expanded_weights": False,
+    }
+    least, most = (
+        answers("plan", **job, **on_gpu(), stream_weights=choice, json=True)[0]["device_memory_bytes"]
+        for choice in (True, False)
+    )
+    found = train(tmp_path, **job, **on_gpu(), memory_limit=least + (most - least) * 2 // 5)
+    assert 2 < found.summary["plan"]["streamed_blocks"] < BLOCKS
+    agreement.assert_same_result(found, plain, read_adapter(model.adapter))
+
+
+def test_ranks_keep_their_own_plans(model, plain, tmp_path):
+    job = {**model.options, **JOB, "output_dir": tmp_path, "logging_steps": 1}
+    first, second = (command_line("train", **job, stream_weights=choice) for choice in (False, True))
+    process = execute([*MPIRUN, "-np", "1", *first, ":", "-np", "1", *second])
+    assert process.returncode == 0, process.stderr
+    found = read_result(tmp_path)
+    assert ["streamed" in rank["plan"] for rank in found.summary["ranks"]] == [False, True]
     agreement.assert_same_result(found, plain, read_adapter(model.adapter))
 
 

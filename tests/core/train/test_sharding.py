@@ -8,7 +8,7 @@ from safetensors.torch import load_file as load_tensors
 
 from benchmarks.memory import decoder, make_job
 from tests.support import agreement
-from tests.support.program import run, the_error, train
+from tests.support.program import MPIRUN, command_line, execute, run, the_error, train
 from tests.support.simulated import last_step, on_gpu, read_traces, waits
 from tests.support.tiny import make_tiny
 
@@ -147,4 +147,18 @@ def test_the_planner_shards_only_when_it_must_and_suggests_more_ranks(larger, tm
         "output_dir": tmp_path / "tight",
     }
     assert "2 ranks" in the_error(run("train", **job), status=3)
-    assert train(**job, ranks=2).summary["plan"]["shard_optimizer"]
+    # One rank's need is enough.
+    ranks = [command_line("train", **job | {"memory_limit": limit}) for limit in (None, job["memory_limit"])]
+    process = execute([*MPIRUN, "-np", "1", *ranks[0], ":", "-np", "1", *ranks[1]])
+    assert process.returncode == 0, process.stderr
+    assert "optimiser sharded" in process.stderr
+
+
+def test_a_norm_whose_square_overflows_float32(model, tmp_path):
+    job = {**model.options, "adapter": None, "lora_alpha": 1e22, "max_steps": 1, "global_batch_size": 4}
+    job |= {"dtype": "float32"}
+    found, plain = (
+        train(tmp_path / str(shard), **job, shard_optimizer=shard, ranks=2) for shard in (True, False)
+    )
+    assert 2e19 < plain.column("grad_norm")[0] < 1e30
+    assert found.column("grad_norm") == pytest.approx(plain.column("grad_norm"), rel=1e-5)
