@@ -14,6 +14,18 @@ void add_own_gradients(const Linear& linear, Device& device, const Tensor& input
     add_bias_gradient(device, stacked(first.bias->gradient(), linear.outputs()), grad_output);
 }
 
+void backward_through_products(const Linear& linear, const Pass& pass, const Tensor& input,
+                               const Lora::Reduced& reduced, const Tensor& grad_output,
+                               const Tensor& grad_input) {
+  Device& device = pass.compute.device;
+  const bool is_lora_first = !linear.lora.empty() && linear.weight->adds_in_place(device);
+  if (is_lora_first) linear.lora.backward(pass, input, reduced, grad_output, grad_input, /*adds=*/false);
+  if (grad_input.defined())
+    linear.weight->backward(device, grad_output, grad_input, is_lora_first ? grad_input : Tensor());
+  if (!linear.lora.empty() && !is_lora_first)
+    linear.lora.backward(pass, input, reduced, grad_output, grad_input, /*adds=*/true);
+}
+
 }  // namespace
 
 int64_t Linear::outputs() const {
@@ -67,12 +79,7 @@ Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& r
         const Tensor& grad_output = gradients[0];
         const Tensor grad_input =
             input_needs_gradient ? pass.compute.empty({grad_output.size(0), inputs}) : Tensor();
-        const bool is_lora_first = !lora.empty() && weight->adds_in_place(device);
-        if (is_lora_first) lora.backward(pass, kept, reduced, grad_output, grad_input, /*adds=*/false);
-        if (input_needs_gradient)
-          weight->backward(device, grad_output, grad_input, is_lora_first ? grad_input : Tensor());
-        if (!lora.empty() && !is_lora_first)
-          lora.backward(pass, kept, reduced, grad_output, grad_input, /*adds=*/true);
+        backward_through_products(*this, pass, kept, reduced, grad_output, grad_input);
         if (is_trained()) add_own_gradients(*this, device, kept, grad_output);
         return Tensors{grad_input, has_residual ? grad_output : Tensor()};
       })[0];

@@ -34,7 +34,7 @@ Tensor Embedding::operator()(const Compute& compute, const Tensor& ids) const {
 Tensor Embedding::operator()(const Pass& pass) const {
   if (!table->is_on_host) return (*this)(pass.compute, pass.tokens.ids);
   // Pinned memory in pieces of this size comes from a cache.
-  constexpr int64_t kPieceBytes = int64_t{1} << 24U;
+  constexpr int64_t kPieceBytes = 16'777'216;
   Device& device = pass.compute.device;
   const Tensor& host = table->value;
   const std::span ids(pass.tokens.host_ids);

@@ -21,8 +21,8 @@ constexpr const char* name_of(DType dtype) {
   return dtype == DType::kBfloat16 ? "bfloat16" : "float16";
 }
 
-RINGTUNE_HOST_DEVICE constexpr int64_t divide_up(int64_t count, int64_t size) {
-  return (count + size - 1) / size;
+RINGTUNE_HOST_DEVICE constexpr int64_t divide_up(int64_t dividend, int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
 }
 
 // cuBLAS's fast kernels want each row of a 16-bit matrix to be whole vectors of 16 bytes.

@@ -45,7 +45,7 @@ def test_the_host_waits_once(family, task, options, tmp_path):
 
 
 # docs/gpu.md states these. BART's block is one of the encoder with one of the decoder.
-@pytest.mark.parametrize(("family", "budget"), [("llama", 57), ("qwen3", 66), ("phi", 55), ("bart", 137)])
+@pytest.mark.parametrize(("family", "budget"), [("llama", 50), ("qwen3", 50), ("phi", 51), ("bart", 136)])
 def test_launches_per_block(family, budget, tmp_path):
     two, three = (
         sum(
