@@ -312,8 +312,8 @@ TEST(Options, RanksMayDifferOnlyInPathsLimitsAndPlans) {
                   "model_name_or_path cache_dir adapter train_file eval_file predict_file output_file "
                   "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint "
                   "nproc attn_implementation memory_limit host_memory_limit micro_batch_tokens "
-                  "gradient_checkpointing recomputed_blocks activation_offloading offload_optimizer "
-                  "mlp_tile_tokens loss_chunk_tokens keep_expanded_weights")));
+                  "gradient_checkpointing recomputed_blocks stream_weights activation_offloading "
+                  "offload_optimizer mlp_tile_tokens loss_chunk_tokens keep_expanded_weights")));
 }
 
 TEST(Options, EveryNameIsUniqueAndDocumented) {
