@@ -87,7 +87,10 @@ bool is_as_fast_unquantised(const Job& job, const DeviceSpec& device, const Memo
   if (!method.peft.load_in_4bit || job.config->has("quantization_config")) return false;
   method.peft.load_in_4bit = false;
   const MemoryNeeds needs = memory_needs_without_weights(job, method, device);
-  const std::optional<Plan> plan = choose_plan(needs, plan_choices(job.options), limits);
+  // Weights that fit only by streaming take host memory, which 4 bits would spare.
+  PlanChoices choices = plan_choices(job.options);
+  choices.stream_weights = choices.stream_weights.value_or(false);
+  const std::optional<Plan> plan = choose_plan(needs, choices, limits);
   return plan && seconds_per_token(needs, *plan) <= kSameSpeed * seconds;
 }
 
