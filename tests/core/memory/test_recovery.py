@@ -37,7 +37,7 @@ def test_a_failure_at_any_allocation_of_a_step_changes_nothing(family, tmp_path)
         else {"encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1}
     )
     tiny = make_tiny(tmp_path, blocks, family=family, rows=4)
-    failures = [40, 60, 50, *range(1, 150 if family == "llama" else 500)]
+    failures = [40, 60, 50, *range(1, 250 if family == "llama" else 500)]
     job = {
         **tiny.options,
         "global_batch_size": 4,
