@@ -44,18 +44,25 @@ constexpr double kUnjoinedShare = 0.1;
 // Attention has two products in its forward pass, and five in its backward pass.
 constexpr double kAttentionBackward = 2.5;
 
-}  // namespace
+// A trained weight's gradient is one more product.
+double passes_of(const MemoryNeeds& needs) {
+  if (!needs.trains) return 1;
+  return needs.trains_all_weights ? 3 : 2;
+}
 
-StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
+// A causal query sees half of its sequence. An encoder's sees all of it, and a decoder's the source too.
+double seen_share(const MemoryNeeds& needs, const BlockCost& block) {
+  if (needs.blocks.back().stream == 0) return 0.5;
+  const double second = needs.workload.mean_second_share;
+  return 1 - second + (block.stream > 0 ? second / 2 : 0);
+}
+
+// The blocks' work, on `tokens` at once.
+StepTime blocks_time(const MemoryNeeds& needs, const Plan& plan, const Prices& prices, int64_t tokens) {
   const Workload& load = needs.workload;
-  const Prices prices = prices_of(needs);
   const bool expands = !plan.keep_expanded_weights && !needs.are_stored_expanded;
   const bool joins_lora = needs.on_gpu && plan.keep_expanded_weights;
-  const int64_t tokens = std::min({plan.planned_tokens, std::max(plan.micro_batch_tokens, load.mean_row),
-                                   plan.most_rows(needs.attention, load.longest_sequence) * load.mean_row});
   const bool is_tiled = plan.mlp_tile_tokens > 0 && plan.mlp_tile_tokens < plan.planned_tokens;
-  const double backward = needs.trains_all_weights ? 2 : 1;
-  const double passes = needs.trains ? 1 + backward : 1;
 
   StepTime time;
   // One pass through a part of a block, which sees this share of the tokens, of `rows` at once.
@@ -73,11 +80,8 @@ StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
   for (int64_t index = 0; const BlockCost& block : needs.blocks) {
     const double first_share = 1 - load.mean_second_share;
     const double share = block.stream > 0 ? load.mean_second_share : first_share;
-    // A causal query sees half of its sequence. An encoder's sees all of it, and a decoder's the source too.
-    const bool has_two_streams = needs.blocks.back().stream > 0;
-    const double seen = has_two_streams ? first_share + (block.stream > 0 ? share / 2 : 0) : 0.5;
-    const double scores =
-        share * seen * prices.attention * static_cast<double>(2 * block.multiplies_per_key() * load.mean_row);
+    const double scores = share * seen_share(needs, block) * prices.attention *
+                          static_cast<double>(2 * block.multiplies_per_key() * load.mean_row);
     const int64_t mlp_rows = is_tiled ? std::min(tokens, plan.mlp_tile_tokens) : tokens;
     const auto add_passes = [&](double count, double& cause) {
       add_part(count, block.attention, share, tokens, cause);
@@ -85,11 +89,23 @@ StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
       add_part(count, block.mlp, share, mlp_rows, cause);
       cause += scores * (count > 1 ? 1 + kAttentionBackward : 1);
     };
-    add_passes(passes, time.products);
+    add_passes(passes_of(needs), time.products);
     if (index++ < plan.recomputed_blocks) add_passes(1, time.recomputation);
     if (is_tiled && needs.trains) add_part(1, block.mlp, share, mlp_rows, time.tiling);
   }
+  return time;
+}
 
+}  // namespace
+
+StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
+  const Workload& load = needs.workload;
+  const Prices prices = prices_of(needs);
+  const double passes = passes_of(needs);
+  const int64_t tokens = std::min({plan.planned_tokens, std::max(plan.micro_batch_tokens, load.mean_row),
+                                   plan.most_rows(needs.attention, load.longest_sequence) * load.mean_row});
+
+  StepTime time = blocks_time(needs, plan, prices, tokens);
   if (plan.stream_weights) {
     // The forward and the backward pass each fetch the blocks once, and wait as far as that takes longer.
     const double fetch = prices.offloaded_byte / 2 *

@@ -118,9 +118,9 @@ __device__ __forceinline__ int32_t draw(const ChooseTokens& op, float* scores, f
                       [&](int32_t token) { return reaches(token, threshold) ? scores[token] : 0; });
     };
     const double wanted = sampling.top_p * weight_from(0);
-    uint64_t token_bits = 1;
-    while (token_bits < static_cast<uint64_t>(op.vocabulary)) token_bits *= 2;
-    lowest = highest_threshold(kValueBits | (token_bits - 1), [&](uint64_t threshold) {
+    int64_t token_bits = 1;
+    while (token_bits < op.vocabulary) token_bits *= 2;
+    lowest = highest_threshold(kValueBits | static_cast<uint64_t>(token_bits - 1), [&](uint64_t threshold) {
       const float weight = weight_from(threshold);
       return weight > 0 && weight >= wanted;
     });

@@ -69,10 +69,19 @@ __device__ __forceinline__ unsigned load_mask(const FusedAdapters& adapters, int
   return token < adapters.tokens && column < adapters.width ? mask_byte(adapters, adapter, token, column) : 0;
 }
 
+__device__ __forceinline__ unsigned bit_of(int place) { return 1U << static_cast<unsigned>(place); }
+
+__device__ __forceinline__ unsigned draw_mask(uint64_t key, int64_t column, float probability) {
+  unsigned mask = 0;
+#pragma unroll
+  for (int i = 0; i < kOctet; ++i) mask |= survives_dropout(key, column + i, probability) ? bit_of(i) : 0;
+  return mask;
+}
+
 template <class T>
 __device__ __forceinline__ Octet<T> dropped(Octet<T> values, unsigned mask) {
 #pragma unroll
-  for (int i = 0; i < kOctet; ++i) values[i] = (mask >> i & 1U) != 0 ? values[i] : T{};
+  for (int i = 0; i < kOctet; ++i) values[i] = (mask & bit_of(i)) != 0 ? values[i] : T{};
   return values;
 }
 
@@ -115,52 +124,11 @@ struct Share {
   int ranks;  // none, if other adapters have more than this one
 };
 
-// A block takes 16 tokens, and its warps take turns along them.
-template <class T, bool IsAligned>
-__global__ void __launch_bounds__(kThreads, (kLeastBlocks<T, IsAligned>))
-    lora_a_forward_kernel(const __grid_constant__ LoraAForward op) {
+// Adds up the warps' sums, a tile of ranks at a time.
+template <class T>
+__device__ __forceinline__ void store_totals(const LoraAForward& op, const Share& share,
+                                             const Vector<Floats<4>, kForwardTiles>& sums) {
   const FusedAdapters& adapters = op.adapters;
-  const Share share(adapters, kForwardTiles * kMmaSide);
-  if (share.ranks <= 0) return;
-  Vector<int64_t, 2> tokens;
-  Vector<uint64_t, 2> keys;
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    tokens[half] = at_most_last(share.tile * kMmaRows + half * kMmaSide + quad_index(), adapters.tokens);
-    keys[half] = derive_key(op.token_keys[tokens[half]], op.module_keys[share.adapter]);
-  }
-
-  Vector<Floats<4>, kForwardTiles> sums{};
-  constexpr int64_t kTurn = int64_t{kQuadLanes} * kOctet;
-  for (int64_t start = warp_index() * kTurn; start < adapters.width; start += kWarps * kTurn) {
-    const int64_t column = start + column_of_sums(0);
-    Vector<Octet<T>, 2> rows;
-#pragma unroll
-    for (int half = 0; half < 2; ++half)
-      rows[half] =
-          load_octet<T, IsAligned>(op.input, tokens[half] * adapters.input_stride, column, adapters.width);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      unsigned mask = 0;
-#pragma unroll
-      for (int i = 0; i < kOctet; ++i)
-        mask |= survives_dropout(keys[half], column + i, adapters.probability) ? 1U << i : 0;
-      if (share.group == 0 && tokens[half] % kMmaRows == half * kMmaSide + quad_index())
-        mask_byte(adapters, share.adapter, tokens[half], column) = static_cast<uint8_t>(mask);
-      rows[half] = dropped(rows[half], mask);
-    }
-#pragma unroll
-    for (int tile = 0; tile < kForwardTiles; ++tile) {
-      if (tile * kMmaSide >= share.ranks) break;
-      const int rank = share.first_rank + at_most_last(tile * kMmaSide + quad_index(), share.ranks);
-      const Octet<T> a = load_octet<T, IsAligned>(op.a, rank * adapters.width, column, adapters.width);
-#pragma unroll
-      for (int i = 0; i < kOctet; i += 2)
-        multiply_add<T>(sums[tile], {rows[0][i], rows[0][i + 1]}, {rows[1][i], rows[1][i + 1]},
-                        {a[i], a[i + 1]});
-    }
-  }
-
   __shared__ float warp_sums[kWarps][kMmaRows][kMmaSide];  // NOLINT(modernize-avoid-c-arrays)
 #pragma unroll
   for (int tile = 0; tile < kForwardTiles; ++tile) {
@@ -180,6 +148,51 @@ __global__ void __launch_bounds__(kThreads, (kLeastBlocks<T, IsAligned>))
     }
     __syncthreads();
   }
+}
+
+// A block takes 16 tokens, and its warps take turns along them.
+template <class T, bool IsAligned>
+__global__ void __launch_bounds__(kThreads, (kLeastBlocks<T, IsAligned>))
+    lora_a_forward_kernel(const __grid_constant__ LoraAForward op) {
+  const FusedAdapters& adapters = op.adapters;
+  const Share share(adapters, kForwardTiles * kMmaSide);
+  if (share.ranks <= 0) return;
+  Vector<int64_t, 2> tokens;
+  Vector<uint64_t, 2> keys;
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    tokens[half] = at_most_last(share.tile * kMmaRows + (half * kMmaSide + quad_index()), adapters.tokens);
+    keys[half] = derive_key(op.token_keys[tokens[half]], op.module_keys[share.adapter]);
+  }
+
+  Vector<Floats<4>, kForwardTiles> sums{};
+  constexpr int64_t kTurn = int64_t{kQuadLanes} * kOctet;
+  for (int64_t start = warp_index() * kTurn; start < adapters.width; start += kWarps * kTurn) {
+    const int64_t column = start + column_of_sums(0);
+    Vector<Octet<T>, 2> rows;
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      rows[half] =
+          load_octet<T, IsAligned>(op.input, tokens[half] * adapters.input_stride, column, adapters.width);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const unsigned mask = draw_mask(keys[half], column, adapters.probability);
+      if (share.group == 0 && tokens[half] % kMmaRows == half * kMmaSide + quad_index())
+        mask_byte(adapters, share.adapter, tokens[half], column) = static_cast<uint8_t>(mask);
+      rows[half] = dropped(rows[half], mask);
+    }
+#pragma unroll
+    for (int tile = 0; tile < kForwardTiles; ++tile) {
+      if (tile * kMmaSide >= share.ranks) break;
+      const int rank = share.first_rank + at_most_last(tile * kMmaSide + quad_index(), share.ranks);
+      const Octet<T> a = load_octet<T, IsAligned>(op.a, rank * adapters.width, column, adapters.width);
+#pragma unroll
+      for (int i = 0; i < kOctet; i += 2)
+        multiply_add<T>(sums[tile], {rows[0][i], rows[0][i + 1]}, {rows[1][i], rows[1][i + 1]},
+                        {a[i], a[i + 1]});
+    }
+  }
+  store_totals<T>(op, share, sums);
 }
 
 // A block takes a strip through one part's tokens, for 16 ranks. Its warps take turns down the strip.
@@ -304,7 +317,7 @@ __global__ void __launch_bounds__(kThreads, (kLeastBlocks<T, IsAligned>))
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
-      for (int j = 0; j < kOctet; ++j) totals[i][j] += (masks[i] >> j & 1U) != 0 ? sums[j][i] : 0;
+      for (int j = 0; j < kOctet; ++j) totals[i][j] += (masks[i] & bit_of(j)) != 0 ? sums[j][i] : 0;
     }
   }
 

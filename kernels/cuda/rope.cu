@@ -121,6 +121,21 @@ __global__ void __launch_bounds__(kMaxThreads, 1) rope_forward_kernel(RopeForwar
   });
 }
 
+// Turns `gradient` into that of the norm's input. Returns this token's terms of the gains' gradient.
+template <int N>
+__device__ __forceinline__ Floats<N> back_through_norm(Floats<N>& gradient, const Floats<N>& input,
+                                                       const Floats<N>& gains, float inverse_rms,
+                                                       float projection) {
+  Floats<N> terms;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const float normed = input[i] * inverse_rms;
+    terms[i] = gradient[i] * normed;
+    gradient[i] = (gradient[i] * gains[i] - normed * projection) * inverse_rms;
+  }
+  return terms;
+}
+
 template <class T, int N>
 __global__ void __launch_bounds__(kMaxThreads, 1) rope_backward_kernel(RopeBackward op) {
   const RopeHeads& heads = op.heads;
@@ -149,14 +164,8 @@ __global__ void __launch_bounds__(kMaxThreads, 1) rope_backward_kernel(RopeBackw
     for_own_pieces<T, N>(heads, [&](const Piece<T, N>& piece) {
       Floats<2 * N> gradient = unrotated(piece);
       if (gain) {
-        Floats<2 * N> terms = piece.load(fused());
-        const Floats<2 * N> gains = piece.load(gain);
-#pragma unroll
-        for (int i = 0; i < 2 * N; ++i) {
-          const float normed = terms[i] * inverse_rms;
-          terms[i] = gradient[i] * normed;
-          gradient[i] = (gradient[i] * gains[i] - normed * projection) * inverse_rms;
-        }
+        const Floats<2 * N> terms = back_through_norm<2 * N>(gradient, piece.load(fused()), piece.load(gain),
+                                                             inverse_rms, projection);
         if (op.leaves_gain_terms) piece.save(op.gradient_of<T>(block_index(), head), terms);
       }
       piece.save(fused(), gradient);

@@ -8,10 +8,10 @@
 namespace ringtune::stand_in {
 
 inline float widened_e4m3(uint8_t code) {
-  const int exponent = (code >> 3) & 15;
-  const int steps = (code & 7) + (exponent > 0 ? 8 : 0);
+  const int exponent = code / 8 % 16;
+  const int steps = code % 8 + (exponent > 0 ? 8 : 0);
   const float size =
-      (code & 0x7F) == 0x7F ? NAN : std::ldexp(static_cast<float>(steps), std::max(exponent, 1) - 10);
+      code % 0x80 == 0x7F ? NAN : std::ldexp(static_cast<float>(steps), std::max(exponent, 1) - 10);
   return code >= 0x80 ? -size : size;
 }
 

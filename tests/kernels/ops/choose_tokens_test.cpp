@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <numeric>
 
 #include "tests/kernels/harness/fixture.h"
 
 namespace ringtune {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using Tokens = std::vector<int32_t>;
 using Choices = std::vector<TokenChoice>;
@@ -22,16 +25,16 @@ Values scores_of(const Row& row, const ChooseTokens& op) {
   for (double& score : scores) score -= op.normalises ? std::log(total) : 0;
   for (const int32_t token : row.lists[ChooseTokens::kPenalised])
     scores[token] *= scores[token] < 0 ? op.repetition_penalty : 1 / op.repetition_penalty;
-  if (!row.lists[ChooseTokens::kForced].empty()) std::ranges::fill(scores, -INFINITY);
+  if (!row.lists[ChooseTokens::kForced].empty()) std::ranges::fill(scores, -kInfinity);
   for (const int32_t token : row.lists[ChooseTokens::kForced]) scores[token] = 0;
-  for (const int32_t token : row.lists[ChooseTokens::kForbidden]) scores[token] = -INFINITY;
+  for (const int32_t token : row.lists[ChooseTokens::kForbidden]) scores[token] = -kInfinity;
   return scores;
 }
 
 Tokens best_first(const Values& scores) {
   Tokens order(scores.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int32_t token) { return scores[token]; });
+  std::ranges::sort(order, {}, [&](int32_t token) { return std::pair(-scores[token], token); });
   return order;
 }
 
@@ -96,8 +99,8 @@ class ChooseTokensTest : public OpTest {
       for (int32_t place = 0; place < op.count; ++place) {
         SCOPED_TRACE(testing::Message() << scores.size() << " tokens, row " << row << ", place " << place);
         const auto [score, token] = found[row * op.count + place];
-        if (place >= std::ssize(order) || scores[order[place]] == -INFINITY) {
-          EXPECT_EQ(score, -INFINITY);
+        if (place >= std::ssize(order) || scores[order[place]] == -kInfinity) {
+          EXPECT_EQ(score, -kInfinity);
           continue;
         }
         EXPECT_EQ(token, order[place]);
@@ -139,8 +142,8 @@ TEST_P(ChooseTokensTest, EachRowHasItsOwnLists) {
 }
 
 TEST_P(ChooseTokensTest, LogitsThatAreNotNumbersSpoilTheirOwnRowOnly) {
-  for (const Values& bad : {Values{0, NAN, 2}, {0, INFINITY, 2}, Values(3, -INFINITY)}) {
-    const Choices found = run({.count = 2}, {{bad, {Tokens{}, {}, {1}}}, {{1, -INFINITY, 3}}});
+  for (const Values& bad : {Values{0, NAN, 2}, {0, kInfinity, 2}, Values(3, -kInfinity)}) {
+    const Choices found = run({.count = 2}, {{bad, {Tokens{}, {}, {1}}}, {{1, -kInfinity, 3}}});
     EXPECT_TRUE(std::isnan(found[0].score) && std::isnan(found[1].score));
     EXPECT_EQ(std::pair(found[2].token, found[3].token), std::pair(2, 0));
   }

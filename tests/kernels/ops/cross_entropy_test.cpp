@@ -66,7 +66,7 @@ TEST_P(CrossEntropyTest, ARealVocabularyWithALossScale) {
 
 TEST_P(CrossEntropyTest, PaddingCountsForNothingAndBecomesZero) {
   for (const auto& [classes, padding] : {std::pair(1, 7), {41, 7}, {47, 1}, {41, 2}}) {
-    Values logits = random_values(dtype, 2 * (classes + padding));
+    Values logits = random_values(dtype, int64_t{2} * (classes + padding));
     logits[classes] = NAN;
     logits.back() = 1000;
     Operands operands;

@@ -70,7 +70,7 @@ TEST_P(Fp8Test, ARowOfZerosAndAWideRow) {
 
 // A diverged run is noticed only if the overflow reaches the loss.
 TEST_P(Fp8Test, WhatIsNotFiniteBecomesNanInItsOwnRowOnly) {
-  const auto is_nan = [](std::byte code) { return (std::to_integer<int>(code) & kNan) == kNan; };
+  const auto is_nan = [](std::byte code) { return std::to_integer<int>(code) % 128 == kNan; };
   for (const double overflow : {INFINITY, -INFINITY, NAN}) {
     Values values = random_values(dtype, 32);
     values[5] = overflow;
