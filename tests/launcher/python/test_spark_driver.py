@@ -16,6 +16,7 @@ from ringtune.spark.errors import error_of_run
 from ringtune.spark.mpi import OpenMpi, open_mpi_version
 from ringtune.spark.node import Node, count_gpus, interface_of
 from ringtune.spark.options import as_flags
+from ringtune.spark.process import GuardedProcess, scratch_folder
 from ringtune.spark.progress import Receiver, Sender
 from ringtune.spark.stage import explain, profile_argument
 from ringtune.spark.task import check_nodes
@@ -179,10 +180,24 @@ def test_another_mpi_is_refused(tmp_path):
 
 def test_a_daemon_of_open_mpi_5_keeps_its_own_node_s_settings(tmp_path):
     mpi = OpenMpi(tmp_path, {"PMIX_MCA_gds": "hash"}, Node("b", "ens5", "10.0.0.2", 1, "5.0.8"))
+    mpi.close()
     kept = 'prted --prtemca ess_base_vpid "1" --prtemca prte_hnp_uri "a@0.0;tcp://10.0.0.1:5:24"'
     command = mpi.own_daemon(f'{kept} --prtemca prte_if_include "eth0" --pmixmca gds "^a b"')
     assert command == ["/bin/sh", "-c", kept]
     assert mpi.environment["PRTE_MCA_prte_if_include"] == "ens5"
+
+
+@pytest.mark.parametrize("starts_a_rank", [True, False])
+def test_a_daemon_that_has_ended_is_still_known_to_have_started_a_rank(starts_a_rank, tmp_path):
+    """A short job can be over, and its scratch folder gone, between two looks of the task."""
+    node = Node("b", "ens5", "10.0.0.2", 1, "5.0.8")
+    with scratch_folder() as scratch, contextlib.closing(OpenMpi(scratch, os.environ, node)) as mpi:
+        mpi.describe_rank(["true"], tmp_path)
+        command = mpi.mpirun_command([node])[-3:] if starts_a_rank else ["true"]
+        with contextlib.closing(GuardedProcess(command, mpi.environment, scratch, print)) as daemon:
+            assert daemon.wait() == 0
+        assert not scratch.exists()
+        assert mpi.has_started_a_rank() == starts_a_rank
 
 
 def test_spark_3_must_be_set_to_give_a_task_all_gpus():

@@ -51,6 +51,8 @@ class OpenMpi:
         self._mpirun = _mpirun(environment)
         self._version = node.mpi_version
         self._agent.write_text(_AGENT)
+        # Each rank adds a line. It is held open, since the folder goes as soon as the job has ended.
+        self._started = self._rank.with_suffix(".started").open("w")
 
         interface = node.interface
         # Left alone, these try every interface, also those of Docker that lead nowhere.
@@ -64,6 +66,9 @@ class OpenMpi:
             del for_daemons["PRTE_MCA_prte_if_include"]
         self._rank_environment = {name: environment.get(name, value) for name, value in for_ranks.items()}
         self.environment = {**for_daemons, **environment, **self._launch_settings()}
+
+    def close(self) -> None:
+        self._started.close()
 
     def _launch_settings(self) -> dict[str, str]:
         is_old = int(self._version.partition(".")[0]) < 5
@@ -84,7 +89,7 @@ class OpenMpi:
         self._rank.write_text(json.dumps(rank))
 
     def has_started_a_rank(self) -> bool:
-        return self._rank.with_suffix(".started").exists()
+        return os.fstat(self._started.fileno()).st_size > 0
 
     def mpirun_command(self, nodes: Sequence[Node]) -> list[str]:
         hosts = self.scratch / "hosts"

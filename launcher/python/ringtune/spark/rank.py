@@ -15,7 +15,8 @@ from pathlib import Path
 
 def main(description: Path) -> None:
     rank = json.loads(description.read_text())
-    description.with_suffix(".started").touch()
+    with description.with_suffix(".started").open("a") as started:
+        print(os.getpid(), file=started)
     with contextlib.suppress(OSError):
         os.chdir(rank["working_dir"])
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -134,8 +134,10 @@ class _Task:
         self, nodes: Sequence[Node], environment: dict[str, str], daemon_command: str | None = None
     ) -> Iterator[tuple[OpenMpi, GuardedProcess]]:
         """Nothing blocks between making the scratch folder and starting the guard that will remove it."""
-        with scratch_folder() as scratch:
-            mpi = OpenMpi(scratch, environment, nodes[self._index])
+        with (
+            scratch_folder() as scratch,
+            contextlib.closing(OpenMpi(scratch, environment, nodes[self._index])) as mpi,
+        ):
             mpi.describe_rank(self._job.command(scratch), self._job.working_dir)
             command = mpi.own_daemon(daemon_command) if daemon_command else mpi.mpirun_command(nodes)
             process = GuardedProcess(
