@@ -45,6 +45,29 @@ GRID_MODELS = {
     "llama": decoder("llama", 576, 1536, 4, 9, num_key_value_heads=3, vocab_size=4000),
     "qwen3": decoder("qwen3", 1024, 3072, 2, 16, num_key_value_heads=8, vocab_size=4000),
     "phi": decoder("phi", 768, 3072, 2, 12, vocab_size=4000),
+    "gemma3": decoder("gemma3_text", 640, 2048, 3, 4, num_key_value_heads=1, vocab_size=4000),
+    "gemma4": decoder(
+        "gemma4_text",
+        768,
+        3072,
+        4,
+        4,
+        num_key_value_heads=1,
+        vocab_size=4000,
+        vocab_size_per_layer_input=4000,
+        layer_types=["sliding_attention", "full_attention"] * 2,
+        num_kv_shared_layers=2,
+    ),
+    "qwen3_5": decoder(
+        "qwen3_5_text",
+        1024,
+        3584,
+        2,
+        8,
+        vocab_size=4000,
+        linear_num_value_heads=16,
+        full_attention_interval=2,
+    ),
     "bart": {"model_type": "bart", "d_model": 768, "vocab_size": 4000, "max_position_embeddings": 2048}
     | {
         f"{side}_{name}": size

@@ -50,6 +50,7 @@ cpu::BlockAttention in_blocks(const AttentionCall& call, const AttentionResult& 
           .scale = call.scale,
           .causal = call.causal,
           .window = is_windowed(call) ? call.window : 0,
+          .soft_cap = call.soft_cap,
           .dropout = call.dropout,
           .multiply = multiply_tiles};
 }
@@ -214,12 +215,13 @@ AttentionGradients efficient_backward(Device& device, const AttentionCall& call,
 
 bool takes_tiles(const AttentionCall& call) {
   return attends_in_tiles(call.kernel, call.query.scalar_type() == at::kFloat, call.dropout.probability > 0,
-                          is_windowed(call));
+                          is_windowed(call), call.soft_cap > 0);
 }
 
 // With single queries and no dropout, flash attention may take a path for decoding that has no backward pass.
 bool takes_flash(const AttentionCall& call) {
-  return call.kernel == AttentionKernel::kFlash && call.query.size(2) <= kLargestFlashHead &&
+  return call.kernel == AttentionKernel::kFlash &&
+         suits_flash(call.query.size(2), call.dropout.probability > 0) &&
          (call.queries->longest > 1 || call.dropout.probability > 0);
 }
 

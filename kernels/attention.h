@@ -23,13 +23,17 @@ inline int64_t padded_length(AttentionKernel kernel, int64_t longest) {
   return kernel == AttentionKernel::kFlash ? kTile : std::max(longest, kTile / 2);
 }
 
-// On some cards flash attention's backward pass takes no larger heads, so they go to the efficient kernel.
-inline constexpr int64_t kLargestFlashHead = 192;
+// On some cards flash attention's backward pass takes no other heads, so they go to the efficient kernel.
+inline bool suits_flash(int64_t head_size, bool has_dropout) {
+  return head_size <= 192 || (head_size == 256 && !has_dropout);
+}
 
 // Whether a call runs in tiles of our own. `is_windowed`: a sequence is longer than the window.
-inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, bool has_dropout, bool is_windowed) {
+inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, bool has_dropout, bool is_windowed,
+                             bool has_soft_cap) {
   if (kernel == AttentionKernel::kBlocks) return false;
-  return kernel == AttentionKernel::kCpu ? has_dropout || is_windowed : has_dropout && is_float32;
+  return has_soft_cap ||
+         (kernel == AttentionKernel::kCpu ? has_dropout || is_windowed : has_dropout && is_float32);
 }
 
 inline constexpr int64_t kAttentionTileElements = 0x20'0000;
@@ -38,14 +42,14 @@ inline constexpr int64_t kFewestTileQueries = 32;
 // The most that such a call holds besides its operands and results, in either pass. In self-attention both
 // counts of tokens are the same. `longest` is over queries and keys.
 inline int64_t tiled_attention_bytes(int64_t query_tokens, int64_t key_tokens, int64_t longest, int64_t heads,
-                                     int64_t head_size) {
+                                     int64_t head_size, bool has_soft_cap = false) {
   const int64_t padded = std::min(2 * (query_tokens + key_tokens),
                                   std::max(2 * longest, kAttentionTileElements / (heads * head_size)));
   const int64_t scores = std::min(heads * padded * longest / 2,
                                   std::max(kAttentionTileElements, heads * kFewestTileQueries * longest));
   // A padded key has its value, their gradients and a copy in passing; 16 floats a head cover keys and
-  // indices. A score has its probability and the gradients of both.
-  return 4 * (padded * heads * (5 * head_size + 16) + 3 * scores);
+  // indices. A score has its probability and the gradients of both, and under a cap its slope.
+  return 4 * (padded * heads * (5 * head_size + 16) + (has_soft_cap ? 4 : 3) * scores);
 }
 
 // Where each sequence starts, and where the last one ends. None is empty.
@@ -65,6 +69,7 @@ struct AttentionCall {
   float scale;         // of the scores
   bool causal;         // then queries and keys have the same offsets
   int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
+  float soft_cap = 0;  // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
 
   // Dropout on the probabilities. LibTorch's GPU kernels draw their own from `dropout_seed`; ours hash the
   // keys.

@@ -33,6 +33,9 @@ struct ProductTerms {
   float scale = 1;
 };
 
+// On a GPU, accumulate_grouped holds so many tiles' sums at once, or one tile's.
+inline constexpr int64_t kGroupedSumElements = 0x80'0000;
+
 // The result of Fp8Quantize.
 struct Fp8Matrix {
   at::Tensor codes;
@@ -70,6 +73,14 @@ class Device {
   // sum += scale * transpose(left) * right. The sum is float32 whatever the operands are.
   virtual void accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                                   float scale) = 0;
+  // Grouped products. The matrices are contiguous, and their rows lie in tiles of one size. `groups` (int64,
+  // ascending, on the device) names each tile's group, and the host does not wait to learn them.
+  // result = scale * left * right[group], or with `adds` +=. `right` may be transposed.
+  virtual void multiply_grouped(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                                const at::Tensor& groups, float scale, bool adds) = 0;
+  // sums[group] += scale * transpose(left) * right, in float32.
+  virtual void accumulate_grouped(const at::Tensor& sums, const at::Tensor& left, const at::Tensor& right,
+                                  const at::Tensor& groups, float scale) = 0;
   virtual cuda::Stream stream() const { return nullptr; }
   virtual void synchronize() {}
   // Calls back, perhaps on another thread, once the work queued so far is done. The callback must not use the

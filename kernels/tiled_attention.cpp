@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 // Short sequences are padded into batches, so that they share each operator call. Long ones go alone, a tile
 // of queries at a time. The query heads of one key head count as more rows of the same product:
@@ -139,7 +140,7 @@ class Batch {
   void forward(const Tensor& output) const {
     const Tensor mixed = query_.new_empty(query_.sizes());
     for (const Tile& tile : tiles()) {
-      const Tensor weights = probabilities(tile);
+      const Tensor weights = probabilities(scores_of(tile), tile);
       query_rows(mixed, tile).copy_(drop(weights, weights, tile).bmm(key_rows(value_, tile)));
     }
     queries_.unpad(mixed, output);
@@ -153,13 +154,17 @@ class Batch {
     const Tensor grad_value = value_.new_zeros(value_.sizes());
     for (const Tile& tile : tiles()) {
       const Tensor own = query_rows(gradient, tile);
-      const Tensor weights = probabilities(tile);
+      Tensor scores = scores_of(tile);
+      const Tensor slopes =
+          call_.soft_cap > 0 ? scores.div(call_.soft_cap).square_().neg_().add_(1) : Tensor();
+      const Tensor weights = probabilities(std::exchange(scores, {}), tile);
       key_rows(grad_value, tile)
           .baddbmm_(drop(weights, has_dropout() ? weights.new_empty(weights.sizes()) : weights, tile).mT(),
                     own);
       const Tensor grad_weights = own.bmm(key_rows(value_, tile).mT());
       const Tensor grad_scores =
           at::_softmax_backward_data(drop(grad_weights, grad_weights, tile), weights, 2, at::kFloat);
+      if (slopes.defined()) grad_scores.mul_(slopes);
       key_rows(grad_key, tile).baddbmm_(grad_scores.mT(), query_rows(query_, tile));
       own.copy_(grad_scores.bmm(key_rows(key_, tile)));
     }
@@ -192,8 +197,13 @@ class Batch {
     return padded.slice(1, tile.first_key, tile.end_key);
   }
 
-  Tensor probabilities(const Tile& tile) const {
-    const Tensor scores = query_rows(query_, tile).bmm(key_rows(key_, tile).mT());
+  Tensor scores_of(const Tile& tile) const {
+    Tensor scores = query_rows(query_, tile).bmm(key_rows(key_, tile).mT());
+    if (call_.soft_cap > 0) scores.div_(call_.soft_cap).tanh_().mul_(call_.soft_cap);
+    return scores;
+  }
+
+  Tensor probabilities(const Tensor& scores, const Tile& tile) const {
     if (call_.causal) {  // which hides the padding too
       scores.unflatten(1, {-1, repeats_}).add_(causal_mask(tile).unsqueeze(1));
     } else if (keys_.is_ragged()) {

@@ -10,6 +10,13 @@ namespace ringtune {
 // This bound keeps products of sizes within 64 bits.
 inline constexpr int64_t kLargestSize = 16'777'216;
 
+// The config, with what its family assumes where it is silent. Null is not silence.
+inline JsonFields with_defaults(const JsonFields& config, std::string_view defaults) {
+  Json all = Json::parse(defaults);
+  all.update(config.json());
+  return {std::move(all), config.place()};
+}
+
 // A width or a count from config.json.
 inline int64_t size_field(const JsonFields& config, const std::string& key,
                           std::optional<int64_t> fallback = {}, int64_t most = kLargestSize) {

@@ -2,59 +2,69 @@
 
 #include "core/layers/attention.h"
 #include "core/layers/model.h"
+#include "models/config_fields.h"
 
 // What the decoder-only families have in common.
 namespace ringtune {
 
-class JsonFields;
-
 struct DecoderConfig {
-  // What a family assumes where config.json is silent.
-  struct Defaults {
-    std::string family;
-    int64_t max_positions = 2048;
-    std::optional<int64_t> key_value_heads;
-    std::optional<int64_t> head_size;
-    std::optional<double> rotary_share;  // none for a family that always rotates whole heads
-  };
-  DecoderConfig(const JsonFields& json, const Defaults& defaults);
+  // `family` is how transformers' class names begin.
+  DecoderConfig(JsonFields fields, std::string family);
 
+  // Reads a rotary embedding. Blocks name theirs by its place in `ropes`.
+  void add_rope(const JsonFields& fields, int64_t head_size, std::optional<double> default_share = {});
+  // Which blocks are of this `type` and not "full_attention": those that layer_types names, or else
+  // `by_default`.
+  std::vector<bool> blocks_of_type(const std::string& type,
+                                   const std::function<bool(int64_t)>& by_default) const;
+  // Each block's sliding window, or 0 for none.
+  std::vector<int64_t> read_windows(const std::function<bool(int64_t)>& slides_by_default) const;
+
+  JsonFields json;
   Model::Traits traits;
   int64_t width;
-  int64_t mlp_width;
   int64_t blocks;
   bool tied;
   double attention_dropout;
   std::optional<int64_t> padding_id;
-  HeadCounts heads{};
-  RopeSettings rope;
+  HeadCounts heads;
+  std::vector<RopeSettings> ropes;
+  double embedding_scale = 1;
 };
+
+// From the fields of the whole model or of one layer, over `heads` that it has where they are silent.
+HeadCounts head_counts(const JsonFields& json, HeadCounts heads);
+
+inline std::string block_prefix(int64_t index) { return fmt::format("model.layers.{}.", index); }
+
+using Rotations = std::vector<RotaryEmbedding>;
 
 // Declares the embedding and the heads.
 class Decoder : public Model {
  public:
-  Decoder(const DecoderConfig& config, bool lm_head_has_bias);
+  explicit Decoder(const DecoderConfig& config, bool lm_head_has_bias = false);
 
  protected:
   const LmHead& declare_lm_head() override;
   SequenceHead declare_sequence_head(int64_t outputs) override;
 
   Tensor embed_tokens(const Pass& pass) const { return embed_tokens_(pass); }
+  Rotations rotations(const Pass& pass) const;
+
+  template <class Block>
+  Tensor through_blocks(const Pass& pass, const ActivationCheckpointing& checkpointing,
+                        const std::vector<Block>& blocks, Tensor x) const {
+    const Rotations angles = rotations(pass);
+    BlockRunner run(checkpointing);
+    for (const Block& block : blocks)
+      x = run({x}, [pass, angles, &block](const Tensors& inputs) { return block(pass, angles, inputs[0]); });
+    return x;
+  }
 
  private:
   Embedding embed_tokens_;
+  std::vector<RopeSettings> ropes_;
   bool lm_head_has_bias_;
 };
-
-template <class Block>
-Tensor through_blocks(const Pass& pass, const ActivationCheckpointing& checkpointing,
-                      const RopeSettings& rope, const std::vector<Block>& blocks, Tensor x) {
-  const RotaryEmbedding rotation(pass, rope);
-  BlockRunner run(checkpointing);
-  for (const Block& block : blocks)
-    x = run({x},
-            [pass, rotation, &block](const Tensors& inputs) { return block(pass, rotation, inputs[0]); });
-  return x;
-}
 
 }  // namespace ringtune

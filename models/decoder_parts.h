@@ -4,13 +4,32 @@
 #include <string>
 
 #include "core/layers/activations.h"
-#include "core/layers/attention.h"
-#include "core/layers/layers.h"
+#include "models/decoder.h"
 
 namespace ringtune {
 
 // The parts that decoders' blocks are built from. Each takes a normalised input and the residual, and returns
-// residual + part(input): the part's last matrix product does that addition.
+// residual + part(input): the part's last matrix product does that addition. The residual may be undefined.
+
+// The part that lets a token see the earlier ones.
+class TokenMixer {
+ public:
+  virtual ~TokenMixer() = default;
+  virtual Tensor operator()(const Pass& pass, const Rotations& rotations, const Tensor& x,
+                            const Tensor& residual) const = 0;
+  virtual int64_t input_room() const = 0;
+  // The cost of a block that has only this part.
+  virtual BlockCost cost() const = 0;
+};
+
+// The part that treats each token alone.
+class FeedForward {
+ public:
+  virtual ~FeedForward() = default;
+  virtual Tensor operator()(const Pass& pass, const Tensor& x, const Tensor& residual) const = 0;
+  virtual int64_t input_room() const = 0;
+  virtual Cost cost() const = 0;
+};
 
 // The last linear layer of a part, with the dropout that some families put before the residual sum.
 struct OutputProjection {
@@ -24,57 +43,71 @@ struct OutputProjection {
 };
 
 // Causal self-attention with rotary positions and grouped keys.
-class RotaryAttention {
+class RotaryAttention final : public TokenMixer {
  public:
   struct Config {
     int64_t width;
     AttentionSpec attention;
+    std::optional<size_t> rope = 0;  // none for a block that does not rotate
     bool qkv_bias = false;
     bool output_bias = false;
+    bool is_fused = false;             // q, k and v are the one module qkv_proj
+    bool is_gated = false;             // each query is followed by a gate for its head's output
+    std::optional<RmsNorm> head_norm;  // the settings of one for the queries' heads, and one for the keys'
     std::string output_name = "o_proj";
     double output_dropout = 0;
-    bool input_has_room = false;  // the block gives its input the input_room
+    bool input_has_room = true;  // the block gives its input the input_room
+    bool input_is_kept = false;  // by something else
   };
 
   RotaryAttention(Layers& layers, const std::string& module, const Config& config);
 
-  // Queries and keys are then normalised, head by head.
-  void add_head_norms(Layers& layers, const std::string& module, double epsilon);
-
-  Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x,
-                    const Tensor& residual) const {
-    const Heads heads = split_and_rotate(pass, qkv_proj_(pass, x), attention_.heads(), rotation, head_norms_);
-    return o_proj_(pass, attention_(pass, heads, pass.tokens), residual);
-  }
-
-  int64_t input_room() const { return qkv_proj_.input_room(); }
-  // The cost of a block that has only this part. With `shares_input`, something else keeps `x` anyway.
-  BlockCost cost(bool shares_input = false) const;
+  Tensor operator()(const Pass& pass, const Rotations& rotations, const Tensor& x,
+                    const Tensor& residual) const override;
+  int64_t input_room() const override { return qkv_proj_.input_room(); }
+  BlockCost cost() const override;
 
  private:
+  Config config_;
   Attention attention_;
   const Linear& qkv_proj_;
   OutputProjection o_proj_;
   std::optional<HeadNorms> head_norms_;
 };
 
-// down(silu(gate(x)) * up(x))
-class GatedMlp {
+// down(activation(gate(x)) * up(x))
+class GatedMlp final : public FeedForward {
  public:
-  GatedMlp(Layers& layers, const std::string& module, int64_t width, int64_t inner_width, bool has_bias);
+  struct Config {
+    int64_t width;
+    int64_t inner_width;
+    GluActivation activation = kSwiGlu;
+    bool has_bias = false;
+    bool is_fused = false;  // gate and up are the one module gate_up_proj
+    double output_dropout = 0;
+  };
 
-  Tensor operator()(const Pass& pass, const Tensor& x, const Tensor& residual) const {
-    return down_proj_(pass, swiglu(pass, gate_up_proj_(pass, x), down_proj_.input_room()), residual);
+  GatedMlp(Layers& layers, const std::string& module, const Config& config);
+
+  Tensor operator()(const Pass& pass, const Tensor& x, const Tensor& residual) const override {
+    return down_proj_(pass, glu(pass, gate_up_proj_(pass, x), activation_, down_proj_.linear.input_room()),
+                      residual);
   }
-  int64_t input_room() const { return gate_up_proj_.input_room(); }
-
-  Cost cost() const {
-    return Cost{.kept = gate_up_proj_.outputs()} + gate_up_proj_.cost() + down_proj_.cost();
+  int64_t input_room() const override { return gate_up_proj_.input_room(); }
+  Cost cost() const override {
+    return Cost{.kept = gate_up_proj_.outputs()} + gate_up_proj_.cost() + down_proj_.linear.cost();
   }
 
  private:
+  GluActivation activation_;
   const Linear& gate_up_proj_;
-  const Linear& down_proj_;
+  OutputProjection down_proj_;
 };
+
+// Marks a linear layer whose input comes with its input_room.
+inline const Linear& joining_lora(Linear& linear) {
+  linear.may_join_lora = true;
+  return linear;
+}
 
 }  // namespace ringtune

@@ -14,10 +14,22 @@ std::unique_ptr<Model> declare_model(const JsonFields& config);
 
 // Each family, whatever the config's model_type says.
 std::unique_ptr<Model> declare_bart(const JsonFields& json);
+std::unique_ptr<Model> declare_gemma2(const JsonFields& json);
+std::unique_ptr<Model> declare_gemma3(const JsonFields& json);
+std::unique_ptr<Model> declare_gemma4(const JsonFields& json);
+std::unique_ptr<Model> declare_gemma4_unified(const JsonFields& json);
 std::unique_ptr<Model> declare_llama(const JsonFields& json);
+std::unique_ptr<Model> declare_ministral(const JsonFields& json);
+std::unique_ptr<Model> declare_ministral3(const JsonFields& json);
 std::unique_ptr<Model> declare_mistral(const JsonFields& json);
+std::unique_ptr<Model> declare_mixtral(const JsonFields& json);
 std::unique_ptr<Model> declare_phi(const JsonFields& json);
+std::unique_ptr<Model> declare_phi3(const JsonFields& json);
 std::unique_ptr<Model> declare_qwen2(const JsonFields& json);
 std::unique_ptr<Model> declare_qwen3(const JsonFields& json);
+std::unique_ptr<Model> declare_qwen3_5(const JsonFields& json);
+std::unique_ptr<Model> declare_qwen3_5_moe(const JsonFields& json);
+std::unique_ptr<Model> declare_qwen3_moe(const JsonFields& json);
+std::unique_ptr<Model> declare_smollm3(const JsonFields& json);
 
 }  // namespace ringtune

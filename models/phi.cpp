@@ -1,6 +1,4 @@
 // Phi-1.5 and Phi-2: one LayerNorm feeds attention and the MLP side by side.
-#include "models/config_fields.h"
-#include "models/decoder.h"
 #include "models/decoder_parts.h"
 #include "models/families.h"
 
@@ -8,13 +6,15 @@ namespace ringtune {
 namespace {
 
 struct Config : DecoderConfig {
-  explicit Config(const JsonFields& json)
-      : DecoderConfig(json, {.family = "Phi", .rotary_share = 0.5}),
+  explicit Config(const JsonFields& fields)
+      : DecoderConfig(fields, "Phi"),
+        mlp_width(size_field(json, "intermediate_size")),
         norm_epsilon(positive_field(json, "layer_norm_eps", 1e-5)),
         residual_dropout(probability_field(json, "resid_pdrop")),
         embedding_dropout(probability_field(json, "embd_pdrop")),
         activation(gelu_field(json, "hidden_act", "gelu_new")) {
     require_value(json, "qk_layernorm", false);
+    add_rope(json, heads.size, /*default_share=*/0.5);
   }
 
   RotaryAttention::Config attention() const {
@@ -23,9 +23,12 @@ struct Config : DecoderConfig {
             .qkv_bias = true,
             .output_bias = true,
             .output_name = "dense",
-            .output_dropout = residual_dropout};
+            .output_dropout = residual_dropout,
+            .input_has_room = false,
+            .input_is_kept = true};
   }
 
+  int64_t mlp_width;
   double norm_epsilon;
   double residual_dropout;
   double embedding_dropout;
@@ -43,16 +46,16 @@ class Block {
         fc2_{layers.linear(prefix + "mlp.", {{"fc2", config.width}}, config.mlp_width, true),
              {prefix + "mlp.output", config.residual_dropout}} {}
 
-  Tensor operator()(const Pass& pass, const RotaryEmbedding& rotation, const Tensor& x) const {
+  Tensor operator()(const Pass& pass, const Rotations& rotations, const Tensor& x) const {
     const auto [normed, residual] = input_layernorm_.fork(pass, x);
-    const Tensor attended = self_attn_(pass, rotation, normed, residual);
+    const Tensor attended = self_attn_(pass, rotations, normed, residual);
     return in_tiles(pass, {normed, attended}, [this](const Pass& tile, const Tensors& inputs) {
       return fc2_(tile, gelu(tile, fc1_(tile, inputs[0]), activation_), inputs[1]);
     });
   }
 
   BlockCost cost() const {
-    BlockCost cost = self_attn_.cost(/*shares_input=*/true);
+    BlockCost cost = self_attn_.cost();
     // The norm keeps its input and its output. The MLP's gradient for it waits while attention's is found.
     const Cost norm{.kept = 2 * cost.width, .working = 2 * cost.width + cost.multiplies_per_key()};
     cost.attention = norm + cost.attention;
@@ -73,11 +76,10 @@ class Phi final : public Decoder {
  public:
   explicit Phi(const Config& config)
       : Decoder(config, /*lm_head_has_bias=*/true),
-        rope_(config.rope),
         embed_dropout_("model.embed_dropout", config.embedding_dropout),
         final_layernorm_(layers().layer_norm("model.final_layernorm", config.width, config.norm_epsilon)) {
     for (int64_t index = 0; index < config.blocks; ++index)
-      blocks_.emplace_back(layers(), config, fmt::format("model.layers.{}.", index));
+      blocks_.emplace_back(layers(), config, block_prefix(index));
   }
 
   std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
@@ -86,11 +88,10 @@ class Phi final : public Decoder {
                        const ActivationCheckpointing& checkpointing) const override {
     const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
     Tensor x = embed_dropout_(pass, embed_tokens(pass));
-    return final_layernorm_(pass, through_blocks(pass, checkpointing, rope_, blocks_, std::move(x)));
+    return final_layernorm_(pass, through_blocks(pass, checkpointing, blocks_, std::move(x)));
   }
 
  private:
-  RopeSettings rope_;
   DropoutSite embed_dropout_;
   std::vector<Block> blocks_;
   LayerNorm final_layernorm_;

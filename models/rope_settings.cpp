@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/support/words.h"
 #include "models/config_fields.h"
 
 namespace ringtune {
@@ -12,8 +13,9 @@ namespace {
 std::string type_of(const JsonFields& rope) {
   const std::string key = rope.has("rope_type") ? "rope_type" : "type";
   auto type = rope.get<std::string>(key, "default");
-  if (type != "default" && type != "linear" && type != "llama3" && type != "yarn")
-    rope.reject_value(key, "default, linear, llama3 or yarn: no other RoPE scaling is supported");
+  if (std::ranges::count(split_words("default linear llama3 longrope proportional yarn"), type) == 0)
+    rope.reject_value(
+        key, "default, linear, llama3, longrope, proportional or yarn: no other RoPE scaling is supported");
   return type;
 }
 
@@ -21,6 +23,39 @@ double original_positions(const JsonFields& config, int64_t max_positions) {
   const std::string key = "original_max_position_embeddings";
   return positive_field(config, key,
                         positive_field(rope_fields(config), key, static_cast<double>(max_positions)));
+}
+
+int64_t rotated_size(const JsonFields& config, int64_t head_size, std::optional<double> default_share) {
+  const std::string key = "partial_rotary_factor";
+  const JsonFields rope = rope_fields(config);
+  const JsonFields& holder = rope.has(key) ? rope : config;
+  if (!default_share) require_value(holder, key, 1.0);
+
+  const double share = positive_field(holder, key, default_share.value_or(1));
+  const auto size = static_cast<int64_t>(static_cast<double>(head_size) * std::min(share, 1.0));
+  if (share > 1 || size == 0 || size % 2 != 0)
+    holder.reject_value(key, "a share of each head that is whole pairs");
+  return size;
+}
+
+std::vector<float> divided_by(const JsonFields& rope, const std::string& key,
+                              std::vector<float> frequencies) {
+  const Json factors = rope.json().value(key, Json());
+  const auto is_positive = [](const Json& factor) { return factor.is_number() && factor > 0; };
+  if (!factors.is_array() || factors.size() != frequencies.size() ||
+      !std::ranges::all_of(factors, is_positive))
+    rope.reject_value(key, fmt::format("a list of {} numbers above 0", frequencies.size()));
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) frequencies[pair] /= factors[pair].get<float>();
+  return frequencies;
+}
+
+// LongRoPE has a factor for each frequency, and another set of them for long sequences.
+void apply_longrope(const JsonFields& rope, double context, int64_t max_positions, RopeSettings& settings) {
+  settings.long_inverse_frequencies = divided_by(rope, "long_factor", settings.inverse_frequencies);
+  settings.inverse_frequencies = divided_by(rope, "short_factor", settings.inverse_frequencies);
+  const double factor = positive_field(rope, "factor", static_cast<double>(max_positions) / context);
+  settings.amplitude = positive_field(rope, "attention_factor",
+                                      factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(context)));
 }
 
 // Long waves are slowed by `factor`, short ones are kept, and those between are blended.
@@ -75,28 +110,37 @@ JsonFields rope_fields(const JsonFields& config) {
   return config.child(config.child("rope_scaling").json().empty() ? "rope_parameters" : "rope_scaling");
 }
 
-RopeSettings rope_settings(const JsonFields& config, int64_t rotary_size, int64_t max_positions) {
+RopeSettings rope_settings(const JsonFields& config, int64_t head_size, int64_t max_positions,
+                           std::optional<double> default_share) {
   const JsonFields rope = rope_fields(config);
   for (const auto& [key, value] : rope.json().items()) {
     if (value.is_object())
       rope.reject_value(key, "a plain setting: RoPE that differs between layers is not supported");
   }
   const std::string type = type_of(rope);
+  const int64_t rotated = rotated_size(config, head_size, default_share);
+  // This type pairs all of a head's dimensions, and leaves the last pairs still.
+  const int64_t rotary_size = type == "proportional" ? head_size : rotated;
   const double theta = positive_field(rope, "rope_theta", positive_field(config, "rope_theta", 10'000));
   const double context = original_positions(config, max_positions);
   std::optional<Yarn> yarn;
   if (type == "yarn") yarn.emplace(rope, context, theta, rotary_size, max_positions);
 
-  RopeSettings settings{.amplitude = yarn ? yarn->amplitude() : 1};
+  RopeSettings settings{
+      .amplitude = yarn ? yarn->amplitude() : 1,
+      .original_positions = static_cast<int64_t>(std::clamp<double>(context, 1, kLargestSize))};
   for (int64_t pair = 0; pair < rotary_size / 2; ++pair) {
     // This is computed in float32, as transformers does: the last bit shows at distant positions.
     const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rotary_size);
     double frequency = 1 / std::pow(static_cast<float>(theta), exponent);
     if (type == "linear") frequency /= positive_field(rope, "factor");
+    if (type == "proportional")
+      frequency = 2 * pair < rotated ? frequency / positive_field(rope, "factor", 1) : 0;
     if (type == "llama3") frequency *= llama3_multiplier(rope, context, frequency);
     if (yarn) frequency *= yarn->multiplier(pair);
     settings.inverse_frequencies.push_back(static_cast<float>(frequency));
   }
+  if (type == "longrope") apply_longrope(rope, context, max_positions, settings);
   return settings;
 }
 

@@ -75,7 +75,8 @@ bool is_result_file(const std::string& name, Output output) {
   if (name == kRecordFile || name == kGenerationConfigFile || std::ranges::count(kTokenizerFiles, name) > 0)
     return true;
   if (output == Output::kAdapter) return name == kAdapterWeightsFile || name == kAdapterConfigFile;
-  return is_model_weights_file(name) || name == "config.json";
+  return is_model_weights_file(name) || name == "config.json" ||
+         std::ranges::count(kProcessorFiles, name) > 0;
 }
 
 bool holds_weights(const Path& folder) {

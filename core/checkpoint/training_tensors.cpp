@@ -11,6 +11,7 @@
 #include "core/support/error.h"
 #include "core/weights/adapter.h"
 #include "core/weights/stored_tensor.h"
+#include "core/weights/weight_names.h"
 
 namespace ringtune {
 namespace {
@@ -133,10 +134,16 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
       places_[name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0)] = {file.get(),
                                                                                             &tensor};
   }
-  // A model's files hold tied weights once.
+  // A model's files hold tied weights once, and may spell a weight otherwise, or hold it in pieces.
   for (const Weight& weight : layers.weights) {
-    if (is_adapter || weight.tied_names.empty() || !places_.contains(weight.tied_names.front())) continue;
-    places_.try_emplace(weight.name, places_.at(weight.tied_names.front()));
+    if (is_adapter) break;
+    Weight stored = weight;
+    if (!weight.tied_names.empty() && !places_.contains(saved_names_of(layers, weight).front()))
+      stored.name = weight.tied_names.front();
+    const std::vector<std::string> names = saved_names_of(layers, stored);
+    if (!places_.contains(names.front())) continue;
+    places_.try_emplace(weight.name, places_.at(names.front()));
+    if (weight.is_in_pieces) pieces_[weight.name] = names;
   }
 
   const auto reject_difference = [&](const std::string& name, std::string_view difference) {
@@ -151,7 +158,11 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
     trained.insert(std::string(kAdapterPrefix) + parameter.name);
   }
   for (const auto& [name, tensor] : files_.front()->tensors()) {
-    if (is_adapter && !trained.contains(name)) reject_difference(name, "was trained in it, and is not now");
+    // An adapter may also hold frozen tables, and these have no moments.
+    const std::string own = name.substr(std::min(name.size(), kAdapterPrefix.size())) + ".";
+    const auto next = places_.lower_bound(own);
+    if (is_adapter && !trained.contains(name) && next != places_.end() && next->first.starts_with(own))
+      reject_difference(name, "was trained in it, and is not now");
   }
 }
 
@@ -163,6 +174,25 @@ SavedTensors::Place SavedTensors::find(const std::string& name, const Tensor& li
            folder_.string(), name, like.sizes().vec(), stored_dtype_of(like));
   }
   return found->second;
+}
+
+void SavedTensors::read(const std::string& name, const Tensor& like, std::span<std::byte> into,
+                        int64_t skip) const {
+  if (!pieces_.contains(name)) {
+    const Place place = find(name, like);
+    place.file->read(*place.tensor, into, skip);
+    return;
+  }
+  const std::vector<std::string>& names = pieces_.at(name);
+  const Tensor piece = like.view({std::ssize(names), -1, like.size(-1)}).select(0, 0);
+  const auto bytes = static_cast<int64_t>(piece.nbytes());
+  while (!into.empty()) {
+    const int64_t count = std::min(std::ssize(into), bytes - skip % bytes);
+    const Place place = find(names[skip / bytes], piece);
+    place.file->read(*place.tensor, into.first(count), skip % bytes);
+    into = into.subspan(count);
+    skip += count;
+  }
 }
 
 void SavedTensors::check_block_offset(const Parameter& parameter, int64_t offset) const {
@@ -180,8 +210,7 @@ void SavedTensors::check_block_offset(const Parameter& parameter, int64_t offset
 void SavedTensors::load(const SavedTensors* saved, Communicator& ranks, const WholeState& state) {
   const auto read = [&](const NamedTensor& named) {
     share(ranks, named.tensor, [&](std::span<std::byte> into, int64_t skip) {
-      const Place place = saved->find(named.name, named.tensor);
-      place.file->read(*place.tensor, into, skip);
+      saved->read(named.name, named.tensor, into, skip);
     });
   };
   if (saved != nullptr) {

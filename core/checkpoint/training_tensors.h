@@ -33,11 +33,13 @@ class SavedTensors {
   };
 
   Place find(const std::string& name, const Tensor& like) const;
+  void read(const std::string& name, const Tensor& like, std::span<std::byte> into, int64_t skip) const;
   void check_block_offset(const Parameter& parameter, int64_t offset) const;
 
   Path folder_;
   std::vector<std::unique_ptr<TensorFile>> files_;
   std::map<std::string, Place> places_;  // by the names of the parameters, and of their moments
+  std::map<std::string, std::vector<std::string>> pieces_;  // of the weights that are stored so
 };
 
 }  // namespace ringtune

@@ -16,6 +16,7 @@ using Slots = std::vector<int32_t>;
 struct Branch {
   Slots slots;  // of its tokens so far, the last one's included
   TokenId last_token;
+  int64_t state;  // where recurrent layers have left it
 };
 
 struct Answer {
@@ -43,8 +44,13 @@ class AccessBuilder {
     offsets_.push_back(static_cast<int32_t>(lists_.size()));
   }
 
-  CacheAccess finish(KvCache& cache, Device& device) const {
-    CacheAccess access{&cache};
+  void take_state(int64_t place) { old_states_.push_back(place); }
+  void leave_state(int64_t place) { new_states_.push_back(place); }
+
+  CacheAccess finish(KvCache& cache, KvCache& states, Device& device) const {
+    CacheAccess access{.cache = &cache, .states = &states};
+    if (!old_states_.empty()) access.old_states = device.upload<int64_t>(old_states_);
+    if (!new_states_.empty()) access.new_states = device.upload<int64_t>(new_states_);
     if (!new_slots_.empty()) access.new_slots = device.upload<int32_t>(new_slots_).to(at::kLong);
     if (lists_.empty()) return access;
     access.lists = device.upload<int32_t>(lists_);
@@ -56,6 +62,8 @@ class AccessBuilder {
   Slots new_slots_;
   Slots lists_;
   Slots offsets_{0};
+  std::vector<int64_t> old_states_;
+  std::vector<int64_t> new_states_;
 };
 
 // The logits stay on the device.
@@ -95,7 +103,8 @@ class Round {
       : inference_(inference),
         settings_(settings),
         start_(decoder_start_of(inference.model.traits())),
-        answers_(prompts.size()) {
+        answers_(prompts.size()),
+        states_(std::ssize(prompts) * settings.num_beams) {
     int32_t source_slots = 0;
     int64_t first_room = 0;
     for (size_t i = 0; i < prompts.size(); ++i) {
@@ -110,7 +119,8 @@ class Round {
 
       example.targets.push_back({std::ssize(own) - 1, 0});
       answer.search = start_search(settings, own, derive_key(derive_key(seed, "samples"), prompts[i].row));
-      answer.branches.push_back({take_slots(used_slots_, own.size()), own.back()});
+      answer.branches.push_back({take_slots(used_slots_, own.size()), own.back(), state_of(answer, 0)});
+      token_in_slot_.insert(token_in_slot_.end(), own.begin(), own.end());
       if (start_) answer.source_slots = take_slots(source_slots, prompts[i].ids.size());
       first_room += settings.num_beams * std::min(room, kFirstNewTokens);
       most_slots_ += std::ssize(own) + settings.num_beams * room;
@@ -133,6 +143,7 @@ class Round {
       for (const Example* example : batch) {
         Answer* answer = answers.emplace_back(&answers_[example->row]);
         own.store_in(answer->branches.front().slots);
+        own.leave_state(answer->branches.front().state);
         source.store_in(answer->source_slots);
       }
       advance(answers, batch, own, source);
@@ -141,25 +152,29 @@ class Round {
 
   // Generates one more token for each answer. Returns false when every search is over.
   bool add_token() {
+    if (used_slots_ > cache_.slots())
+      cache_.grow_to(std::min(most_slots_, used_slots_ + (used_slots_ - prompt_slots_) / 2));
+    const int64_t short_positions = inference_.model.traits().short_positions;
     AccessBuilder own;
     AccessBuilder source;
     std::vector<Answer*> answers;
     std::vector<Example> examples;
     for (Answer& answer : answers_) {
       if (!answer.branches.empty()) answers.push_back(&answer);
-      for (const Branch& branch : answer.branches) {
+      for (size_t index = 0; const Branch& branch : answer.branches) {
+        if (std::ssize(branch.slots) - 1 == short_positions && short_positions > 0) read_again(branch);
         Example& example = examples.emplace_back(
             Example{.targets = {{0, 0}}, .first_position = std::ssize(branch.slots) - 1});
         example.sequences.resize(start_ ? 2 : 1);
         example.sequences.back() = {branch.last_token};
         own.store_in({&branch.slots.back(), 1});
         own.attend_to(branch.slots);
+        own.take_state(branch.state);
+        own.leave_state(state_of(answer, index++));
         source.attend_to(answer.source_slots);
       }
     }
     if (answers.empty()) return false;
-    if (used_slots_ > cache_.slots())
-      cache_.grow_to(std::min(most_slots_, used_slots_ + (used_slots_ - prompt_slots_) / 2));
     advance(answers, addresses_of(examples), own, source);
     return true;
   }
@@ -169,13 +184,29 @@ class Round {
   }
 
  private:
+  int64_t state_of(const Answer& answer, size_t branch) const {
+    return answer.first_step.row * settings_.num_beams + static_cast<int64_t>(branch);
+  }
+
+  // Replaces the cached keys of a sequence that has just become a long one.
+  void read_again(const Branch& branch) {
+    Example whole{.targets = {{0, 0}}};
+    std::vector<TokenId>& ids = whole.sequences.emplace_back();
+    for (const int32_t slot : branch.slots) ids.push_back(token_in_slot_[slot]);
+    AccessBuilder own;
+    own.store_in(branch.slots);
+    PackedBatch batch = pack(inference_.compute.device, addresses_of({&whole, 1}), std::nullopt);
+    batch.streams.back().cached = own.finish(cache_, states_, inference_.compute.device);
+    inference_.states(batch);
+  }
+
   // `examples` has one entry for each branch of the answers, in their order.
   void advance(std::span<Answer* const> answers, const MicroBatch& examples, const AccessBuilder& own,
                const AccessBuilder& source) {
     Device& device = inference_.compute.device;
     PackedBatch batch = pack(device, examples, std::nullopt);
-    batch.streams.back().cached = own.finish(cache_, device);
-    if (start_) batch.streams.front().cached = source.finish(source_cache_, device);
+    batch.streams.back().cached = own.finish(cache_, states_, device);
+    if (start_) batch.streams.front().cached = source.finish(source_cache_, states_, device);
 
     const Tensor logits = inference_.scores(inference_.states(batch));
     TokenRequest request;
@@ -186,7 +217,8 @@ class Round {
       const size_t count = answer->branches.size() * choices_per_branch(settings_);
       std::vector<Branch> grown;
       for (const auto& [parent, token] : answer->search->advance(left.first(count))) {
-        grown.push_back({answer->branches[parent].slots, token});
+        grown.push_back({answer->branches[parent].slots, token, state_of(*answer, parent)});
+        token_in_slot_.push_back(token);
         grown.back().slots.push_back(used_slots_++);
       }
       answer->branches = std::move(grown);
@@ -198,6 +230,8 @@ class Round {
   const GenerationSettings& settings_;
   std::optional<TokenId> start_;
   std::vector<Answer> answers_;
+  KvCache states_;
+  std::vector<TokenId> token_in_slot_;
   int32_t used_slots_ = 0;
   int64_t prompt_slots_ = 0;
   int64_t most_slots_ = 0;  // if every answer ran to its limit

@@ -23,13 +23,17 @@ Tensor keeping_nothing(const Function& function, const Tensors& inputs) {
 }
 
 // Calls visit(what cuts a tensor to the tile, work on that tile, the tile's inputs) for each tile.
-template <class Work, class Visit>
-void for_each_tile(const Pass& pass, const Tensors& values, const Work& work, const Visit& visit) {
-  for (int64_t first = 0; first < values.front().size(0); first += pass.tile_tokens) {
+template <class Visit>
+void for_each_tile(const Pass& pass, const Tensors& values, const std::vector<int64_t>& ends,
+                   const TileWork& work, const Visit& visit) {
+  for (size_t index = 0; index < ends.size(); ++index) {
+    const int64_t first = index > 0 ? ends[index - 1] : 0;
     const auto tile_of = [&](const Tensor& whole) {
-      return whole.defined() ? whole.slice(0, first, first + pass.tile_tokens) : whole;
+      return whole.defined() ? whole.slice(0, first, ends[index]) : whole;
     };
-    const PackedSequences tokens{.dropout_keys = tile_of(pass.tokens.dropout_keys)};
+    const PackedSequences tokens{.dropout_keys = tile_of(pass.tokens.dropout_keys),
+                                 .balance = pass.tokens.balance,
+                                 .first_token = first};
     Tensors slices(values.size());
     std::ranges::transform(values, slices.begin(), tile_of);
     visit(tile_of, [&](const Tensors& inputs) { return work({pass.compute, tokens}, inputs); }, slices);
@@ -63,20 +67,26 @@ Tensor BlockRunner::run(const Tensors& inputs, const Function& block) {
   })[0];
 }
 
-Tensor in_tiles(const Pass& pass, const Tensors& inputs,
-                const std::function<Tensor(const Pass&, const Tensors&)>& work) {
-  if (pass.tile_tokens == 0 || inputs.front().size(0) <= pass.tile_tokens) return work(pass, inputs);
+Tensor in_tiles(const Pass& pass, const Tensors& inputs, const TileWork& work) {
+  const int64_t tokens = inputs.front().size(0);
+  if (pass.tile_tokens == 0 || tokens <= pass.tile_tokens) return work(pass, inputs);
+  std::vector<int64_t> ends;
+  for (int64_t first = 0; first < tokens; first += pass.tile_tokens) ends.push_back(first + pass.tile_tokens);
+  return recomputed_in_tiles(pass, inputs, ends, work);
+}
 
+Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, const std::vector<int64_t>& ends,
+                           const TileWork& work) {
   const Kept kept(inputs);
   const Tensor output = pass.compute.empty(inputs.front().sizes());
-  for_each_tile(pass, kept.values, work,
+  for_each_tile(pass, kept.values, ends, work,
                 [&](const auto& tile_of, const Function& tile, const Tensors& slices) {
                   tile_of(output).copy_(keeping_nothing(tile, slices));
                 });
 
   return with_backward(inputs, {output}, /*has_parameters=*/true, [=](const Tensors& gradients) {
     Tensors grad_inputs(kept.values.size());
-    for_each_tile(pass, kept.values, work,
+    for_each_tile(pass, kept.values, ends, work,
                   [&](const auto& tile_of, const Function& tile, const Tensors& slices) {
                     const Tensors found = backward_through(tile, slices, kept.tracked, tile_of(gradients[0]));
                     for (size_t i = 0; i < found.size(); ++i) {

@@ -30,9 +30,14 @@ class BlockRunner {
   ActivationCheckpointing left_;
 };
 
-// work(pass, inputs), for work that treats each token alone. When the pass has more tokens than its tile, it
-// goes tile by tile, keeps only the inputs, and runs again in the backward pass.
-Tensor in_tiles(const Pass& pass, const Tensors& inputs,
-                const std::function<Tensor(const Pass&, const Tensors&)>& work);
+using TileWork = std::function<Tensor(const Pass&, const Tensors&)>;
+
+// work(pass, inputs) on each tile of tokens in turn, where tile i ends at ends[i]. It keeps only the inputs,
+// and runs again in the backward pass. The result has the shape of the first input.
+Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, const std::vector<int64_t>& ends,
+                           const TileWork& work);
+
+// The same for work that treats each token alone, if the pass has more tokens than its tile.
+Tensor in_tiles(const Pass& pass, const Tensors& inputs, const TileWork& work);
 
 }  // namespace ringtune

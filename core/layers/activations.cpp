@@ -2,23 +2,24 @@
 
 namespace ringtune {
 
-Tensor swiglu(const Pass& pass, const Tensor& gate_up, int64_t room) {
+Tensor glu(const Pass& pass, const Tensor& gate_up, GluActivation activation, int64_t room) {
   const Compute& compute = pass.compute;
   const Tensor values = detached(gate_up);
   const int64_t rows = values.size(0);
   const int64_t width = values.size(1) / 2;
   const Tensor output = compute.empty_with_room(rows, width, room);
-  compute.device.run(
-      SwiGluForward{compute.dtype, values.const_data_ptr(), output.data_ptr(), rows, width, width + room});
+  compute.device.run(GluForward{compute.dtype, values.const_data_ptr(), output.data_ptr(), rows, width,
+                                width + room, activation});
 
   return with_backward({gate_up}, {output}, /*has_parameters=*/false,
                        [=, &compute](const Tensors& gradients) {
-                         compute.device.run(SwiGluBackward{.dtype = compute.dtype,
-                                                           .gate_up = values.const_data_ptr(),
-                                                           .grad_output = gradients[0].const_data_ptr(),
-                                                           .grad_gate_up = values.data_ptr(),
-                                                           .rows = rows,
-                                                           .width = width});
+                         compute.device.run(GluBackward{.dtype = compute.dtype,
+                                                        .gate_up = values.const_data_ptr(),
+                                                        .grad_output = gradients[0].const_data_ptr(),
+                                                        .grad_gate_up = values.data_ptr(),
+                                                        .rows = rows,
+                                                        .width = width,
+                                                        .activation = activation});
                          return Tensors{values};
                        })[0];
 }

@@ -8,8 +8,8 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
   // An encoder runs once, so nothing looks at its own keys again.
   if (const CacheAccess& access = keys.cached;
       access.cache != nullptr && spec_.kind != AttentionSpec::Kind::kBidirectional) {
-    if (heads.key.defined())
-      access.cache->store(pass.compute, module_, access.new_slots, {heads.key, heads.value});
+    if (heads.key.defined() && spec_.keys_of.empty())
+      access.cache->store(module_, access.new_slots, {heads.key, heads.value});
     if (access.lists.defined()) return from_cache(pass.compute, heads.query, access);
   }
 
@@ -23,6 +23,7 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .scale = spec_.scale,
                            .causal = spec_.kind == AttentionSpec::Kind::kCausal,
                            .window = spec_.window,
+                           .soft_cap = spec_.soft_cap,
                            .dropout = dropout_.mask(pass),
                            .dropout_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;
@@ -40,7 +41,7 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
 }
 
 Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access) const {
-  const KvCache::Entry& entry = access.cache->of(module_);
+  const KvCache::Entry& entry = access.cache->of(spec_.keys_of.empty() ? module_ : spec_.keys_of);
   const Tensor output = compute.empty(query.sizes());
   compute.device.run(CachedAttention{.dtype = compute.dtype,
                                      .query = query.const_data_ptr(),
@@ -55,7 +56,8 @@ Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const 
                                      .key_heads = entry.keys.size(1),
                                      .head_size = query.size(2),
                                      .window = spec_.window,
-                                     .scale = spec_.scale});
+                                     .scale = spec_.scale,
+                                     .soft_cap = spec_.soft_cap});
   return output.flatten(1);
 }
 

@@ -18,6 +18,8 @@ struct AttentionSpec {
   double dropout = 0;
   int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
   float scale = 1 / std::sqrt(static_cast<float>(heads.size));  // of the scores
+  float soft_cap = 0;   // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
+  std::string keys_of;  // the module whose keys and values it shares, if it has none of its own
 };
 
 // Scaled dot-product attention.
@@ -34,7 +36,8 @@ class Attention {
   Tensor operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys) const;
 
   BlockCost::AttentionShape shape() const {
-    return {heads().query, heads().key_value, heads().size, dropout_.drops_in_training(), spec_.window};
+    return {heads().query, heads().key_value, heads().size, dropout_.drops_in_training(),
+            spec_.window,  spec_.soft_cap > 0};
   }
 
  private:

@@ -28,10 +28,23 @@ Tensors join_gradients(Device& device, const RopeHeads& heads, const Tensor& fus
   device.run(RopeBackward{.heads = heads,
                           .fused = fused.data_ptr(),
                           .grad_query = address_of(gradients[0]),
-                          .grad_key = gradients[1].data_ptr(),
-                          .grad_value = gradients[2].data_ptr(),
+                          .grad_key = address_of(gradients[1]),
+                          .grad_value = address_of(gradients[2]),
                           .leaves_gain_terms = leaves_gain_terms});
   return {fused};
+}
+
+// [tokens or 1, rotary_size / 2]. A sequence's own length decides, so that its neighbours do not.
+Tensor frequencies_of(const Pass& pass, const RopeSettings& settings) {
+  Device& device = pass.compute.device;
+  const PackedSequences& tokens = pass.tokens;
+  Tensor usual = device.upload<float>(settings.inverse_frequencies);
+  if (settings.long_inverse_frequencies.empty()) return usual;
+  std::vector<uint8_t> is_long;
+  for (size_t i = 0; i < tokens.whole_lengths.size(); ++i)
+    is_long.resize(tokens.offsets.host[i + 1], tokens.whole_lengths[i] > settings.original_positions ? 1 : 0);
+  return device.upload<float>(settings.long_inverse_frequencies)
+      .where(device.upload<uint8_t>(is_long).ne(0).unsqueeze(1), usual);
 }
 
 }  // namespace
@@ -49,8 +62,14 @@ Heads split_heads(const Pass& pass, const Tensor& fused, const HeadCounts& count
 }
 
 RotaryEmbedding::RotaryEmbedding(const Pass& pass, const RopeSettings& settings) {
-  const Tensor angles = pass.tokens.positions.to(at::kFloat)
-                            .outer(pass.compute.device.upload<float>(settings.inverse_frequencies));
+  const Tensor positions = pass.tokens.positions.to(at::kFloat).unsqueeze(1);
+  if (settings.query_growth != 0 &&
+      std::ranges::max(pass.tokens.whole_lengths) > settings.original_positions) {
+    query_scales =
+        positions.floor_divide(settings.original_positions).log1p_().mul_(settings.query_growth).add_(1);
+    query_scales = query_scales.unsqueeze(2).to(scalar_type_of(pass.compute.dtype));
+  }
+  const Tensor angles = positions.mul(frequencies_of(pass, settings));
   cos = angles.cos();
   sin = angles.sin();
   if (settings.amplitude == 1) return;
@@ -74,7 +93,9 @@ Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& co
   if (norms) {
     rotated = pass.compute.empty({values.size(0), counts.query_width() + counts.key_width()});
     inverse_rms = device.empty({values.size(0), layout.rotated_heads()}, at::kFloat);
-    grad_gains = {norms->query.gain->gradient(), norms->key.gain->gradient()};
+    if (counts.query > 0) grad_gains[0] = norms->query.gain->gradient();
+    if (counts.key_value > 0) grad_gains[1] = norms->key.gain->gradient();
+    layout.gain_offset = norms->query.gain_offset;
     layout.query_gain = norms->query.gain->value.const_data_ptr();
     layout.key_gain = norms->key.gain->value.const_data_ptr();
     layout.inverse_rms = inverse_rms.data_ptr<float>();
@@ -91,7 +112,8 @@ Heads split_and_rotate(const Pass& pass, const Tensor& qkv, const HeadCounts& co
     return joined;
   };
   const Tensors heads = with_backward({qkv}, views_of(rotated, values, counts), trains_gains, backward);
-  return {heads[0], heads[1], heads[2]};
+  return {rotation.query_scales.defined() ? heads[0].mul(rotation.query_scales) : heads[0], heads[1],
+          heads[2]};
 }
 
 }  // namespace ringtune

@@ -19,14 +19,21 @@ Linear& Layers::linear(const std::string& prefix, std::vector<Projection> projec
   return linears.emplace_back(Linear{std::move(projections), inputs});
 }
 
-const Linear& Layers::head_linear(const std::string& module, int64_t outputs, int64_t inputs, bool has_bias) {
+Linear& Layers::head_linear(const std::string& module, int64_t outputs, int64_t inputs, bool has_bias) {
   Linear& head = linear("", {{module, outputs}}, inputs, has_bias);
   head.is_head = true;
   return head;
 }
 
-RmsNorm Layers::rms_norm(const std::string& module, int64_t width, double epsilon) {
-  return {&weight({module + ".weight", {width}, Weight::Start::kOne}), epsilon};
+Linear& Layers::expert_matrices(const std::string& name, int64_t experts, int64_t outputs, int64_t inputs) {
+  const Projection all{name, experts * outputs, &weight({name, {experts, outputs, inputs}})};
+  return linears.emplace_back(
+      Linear{.projections = {all}, .inputs = inputs, .is_bare_parameter = true, .experts = experts});
+}
+
+RmsNorm Layers::rms_norm(const std::string& module, int64_t width, double epsilon, float gain_offset) {
+  const Weight::Start start = gain_offset == 0 ? Weight::Start::kOne : Weight::Start::kZero;
+  return {&weight({module + ".weight", {width}, start}), epsilon, gain_offset};
 }
 
 LayerNorm Layers::layer_norm(const std::string& module, int64_t width, double epsilon) {
@@ -34,10 +41,26 @@ LayerNorm Layers::layer_norm(const std::string& module, int64_t width, double ep
   return {gain, weight({module + ".bias", {width}, Weight::Start::kZero}), epsilon};
 }
 
-const LmHead& Layers::lm_head(const std::string& module, const Weight& table, Weight* bias) {
+LmHead& Layers::lm_head(const std::string& module, const Weight& table, Weight* bias) {
   Weight& matrix = weight({module + ".weight", table.shape});
+  matrix.has_token_rows = table.has_token_rows;
   if (std::ranges::count(table.tied_names, matrix.name) > 0) matrix.tied_names = table.tied_names;
   return lm_heads.emplace_back(LmHead{&matrix, bias});
+}
+
+void Layers::wrap() {
+  is_wrapped = true;
+  const auto rename = [](std::string& name) {
+    if (name.starts_with(kBasePrefix)) name.replace(0, kBasePrefix.size(), kWrappedPrefix);
+  };
+  for (Weight& declared : weights) {
+    rename(declared.name);
+    std::ranges::for_each(declared.tied_names, rename);
+    std::ranges::for_each(declared.piece_names, rename);
+  }
+  for (Linear& declared : linears) {
+    for (Projection& projection : declared.projections) rename(projection.module);
+  }
 }
 
 }  // namespace ringtune

@@ -9,7 +9,7 @@
 
 namespace ringtune {
 
-// One nn.Linear of the Hugging Face model.
+// One nn.Linear of the Hugging Face model, or one matrix of each of a block's experts.
 struct Projection {
   std::string module;
   int64_t outputs;
@@ -21,8 +21,11 @@ struct Projection {
 struct Linear {
   std::vector<Projection> projections;
   int64_t inputs;
-  bool is_head = false;        // never quantised, and not among LoRA's default targets
-  bool may_join_lora = false;  // the layer before it leaves its input_room
+  bool is_head = false;                 // or a router: never quantised, and not among LoRA's default targets
+  bool may_join_lora = false;           // the layer before it leaves its input_room
+  bool is_bare_parameter = false;       // no nn.Linear, so peft names it among its target_parameters
+  std::vector<std::string> lora_names;  // of the modules that such a parameter was in transformers 4
+  int64_t experts = 0;  // above 0, it is so many matrices, one under the other, which only Experts runs
 
   std::unique_ptr<FrozenWeight> weight;
   Tensor bias;

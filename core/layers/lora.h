@@ -45,6 +45,14 @@ class Lora {
   void backward(const Pass& pass, const Tensor& input, const Reduced& reduced, const Tensor& grad_output,
                 const Tensor& grad_input, bool adds) const;
 
+  // The first adapter, for a layer that takes the products itself.
+  struct Factors {
+    const Parameter& a;
+    const Parameter& b;
+    float scale;
+  };
+  Factors factors() const { return {*adapters_.front().a, *adapters_.front().b, adapters_.front().scale}; }
+
   // scale * B A for a module, in float32. Undefined if it has no adapter.
   Tensor change_of(const std::string& module) const;
 

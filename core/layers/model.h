@@ -19,12 +19,25 @@ class Model {
     ModelKind kind = ModelKind::kDecoder;
     int64_t vocabulary;
     int64_t max_positions;
-    double weight_deviation;     // in a fresh model
-    int32_t decoder_start = 0;   // the token that an encoder-decoder's decoder reads first
-    std::string head_matrix;     // the name of the sequence head's weight that has a row for each output
-    int64_t default_labels = 2;  // when config.json names none
+    double weight_deviation;         // in a fresh model
+    int32_t decoder_start = 0;       // the token that an encoder-decoder's decoder reads first
+    std::string head_matrix;         // the name of the sequence head's weight that has a row for each output
+    int64_t default_labels = 2;      // when config.json names none
+    std::string head_infix;          // between the family and "ForSequenceClassification"
+    bool has_sequence_class = true;  // whether transformers has the model with a sequence head
+    bool is_wrapped = false;         // in a model that also takes images or sound
+    bool overflows_float16 = false;
+    float logit_cap = 0;  // above 0, a logit z becomes logit_cap * tanh(z / logit_cap)
+    // Above 0, a longer sequence has other keys, from its first token on.
+    int64_t short_positions = 0;
+    std::optional<double> router_aux_loss_coef;  // config.json's, in a mixture of experts
 
     bool is_encoder_decoder() const { return kind == ModelKind::kEncoderDecoder; }
+    // transformers' class for a task whose classes end in `suffix`.
+    std::string class_name(std::string_view suffix) const {
+      if (suffix != "ForCausalLM") return family + head_infix + std::string(suffix);
+      return family + std::string(is_wrapped ? "ForConditionalGeneration" : suffix);
+    }
     std::string head_module() const { return head_matrix.substr(0, head_matrix.find('.')); }
   };
 
@@ -37,6 +50,16 @@ class Model {
   Layers& layers() { return layers_; }
   // The costs depend on which weights are trained, so attach the adapter first.
   virtual std::vector<BlockCost> block_costs() const = 0;
+
+  // Makes it the text part of a larger model. That may have another `family`, which then has no class with a
+  // sequence head. Call it before a head is added.
+  void wrap(const std::string& family) {
+    if (!family.empty()) traits_.family = family;
+    traits_.has_sequence_class = traits_.has_sequence_class && family.empty();
+    traits_.is_wrapped = true;
+    traits_.head_infix.clear();
+    layers_.wrap();
+  }
 
   // A task adds one of the two heads, once, and then uses it.
   void add_lm_head() { lm_head_ = &declare_lm_head(); }

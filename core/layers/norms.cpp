@@ -4,38 +4,44 @@
 
 namespace ringtune {
 
-NormFork RmsNorm::fork(const Pass& pass, const Tensor& input, int64_t room) const {
+NormFork RmsNorm::normalise(const Pass& pass, const Tensor& input, int64_t room,
+                            const Tensor& residual) const {
   const Compute& compute = pass.compute;
   const Tensor values = detached(input);
   const int64_t rows = values.size(0);
   const int64_t width = values.size(1);
+  const Tensor weight = gain != nullptr ? gain->value : compute.empty({width}).fill_(1);
+  const Tensor grad_weight = gain != nullptr ? gain->gradient() : Tensor();
   const Tensor output = compute.empty_with_room(rows, width, room);
   const Tensor inverse_rms = compute.device.empty({rows}, at::kFloat);
   compute.device.run(RmsNormForward{.dtype = compute.dtype,
                                     .input = values.const_data_ptr(),
-                                    .weight = gain->value.const_data_ptr(),
+                                    .weight = weight.const_data_ptr(),
                                     .output = output.data_ptr(),
                                     .inverse_rms = inverse_rms.data_ptr<float>(),
                                     .rows = rows,
                                     .width = width,
                                     .epsilon = static_cast<float>(epsilon),
-                                    .output_stride = width + room});
+                                    .output_stride = width + room,
+                                    .weight_offset = gain_offset,
+                                    .residual = address_of(residual)});
 
-  const Tensors outputs = with_backward(
-      {input}, {output, values}, gain->trained != nullptr, [=, this, &compute](const Tensors& gradients) {
-        add_gain_gradient(compute.device, gain->gradient(), gradients[0], values, {}, inverse_rms);
-        const Tensor grad_input = compute.empty(values.sizes());
-        compute.device.run(RmsNormBackward{.dtype = compute.dtype,
-                                           .input = values.const_data_ptr(),
-                                           .weight = gain->value.const_data_ptr(),
-                                           .inverse_rms = inverse_rms.const_data_ptr<float>(),
-                                           .grad_output = gradients[0].const_data_ptr(),
-                                           .grad_skip = address_of(gradients[1]),
-                                           .grad_input = grad_input.data_ptr(),
-                                           .rows = rows,
-                                           .width = width});
-        return Tensors{grad_input};
-      });
+  const auto backward = [=, this, &compute, has_residual = residual.defined()](const Tensors& gradients) {
+    add_gain_gradient(compute.device, grad_weight, gradients[0], values, {}, inverse_rms);
+    const Tensor grad_input = compute.empty(values.sizes());
+    compute.device.run(RmsNormBackward{.dtype = compute.dtype,
+                                       .input = values.const_data_ptr(),
+                                       .weight = weight.const_data_ptr(),
+                                       .inverse_rms = inverse_rms.const_data_ptr<float>(),
+                                       .grad_output = gradients[0].const_data_ptr(),
+                                       .grad_skip = address_of(gradients[1]),
+                                       .grad_input = grad_input.data_ptr(),
+                                       .rows = rows,
+                                       .width = width,
+                                       .weight_offset = gain_offset});
+    return Tensors{grad_input, has_residual ? gradients[0] : Tensor()};
+  };
+  const Tensors outputs = with_backward({input, residual}, {output, values}, grad_weight.defined(), backward);
   return {outputs[0], outputs[1]};
 }
 

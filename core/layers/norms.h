@@ -14,12 +14,20 @@ struct NormFork {
 
 // RMSNorm over each row.
 struct RmsNorm {
-  const Weight* gain;
+  const Weight* gain;  // null for a norm without one
   double epsilon;
+  float gain_offset = 0;  // Gemma's files, for one, hold each gain less 1
 
   // `room` is the input_room of the linear layer that follows.
-  NormFork fork(const Pass& pass, const Tensor& input, int64_t room = 0) const;
-  Tensor operator()(const Pass& pass, const Tensor& input) const { return fork(pass, input).normed; }
+  NormFork fork(const Pass& pass, const Tensor& input, int64_t room = 0) const {
+    return normalise(pass, input, room, {});
+  }
+  // The result is added to `residual` when there is one.
+  Tensor operator()(const Pass& pass, const Tensor& input, const Tensor& residual = {}) const {
+    return normalise(pass, input, 0, residual).normed;
+  }
+
+  NormFork normalise(const Pass& pass, const Tensor& input, int64_t room, const Tensor& residual) const;
 };
 
 class LayerNorm {

@@ -7,7 +7,7 @@ namespace ringtune {
 Tensor stacked(const Tensor& first, int64_t rows) {
   if (!first.defined()) return {};
   if (first.dim() == 1) return first.as_strided({rows}, {1});
-  return first.as_strided({rows, first.size(1)}, {first.size(1), 1});
+  return first.as_strided({rows, first.size(-1)}, {first.size(-1), 1});
 }
 
 const Parameter& Parameters::declare(std::string name, std::vector<int64_t> shape, bool stacked) {

@@ -6,6 +6,7 @@
 
 namespace ringtune {
 
+class BalanceLoss;
 class KvCache;
 
 // How this rank computes, for a whole run.
@@ -28,6 +29,10 @@ struct CacheAccess {
   // From the second step on: the slots that each query attends to, as CachedAttention takes them.
   Tensor lists;
   Tensor list_offsets;
+  // A recurrent layer keeps a state for each sequence instead. These are int64, one for each sequence.
+  KvCache* states = nullptr;
+  Tensor old_states;  // from the second step on
+  Tensor new_states;
 };
 
 // Sequences that lie end to end, without padding. The tensors are int64 [tokens], on the device.
@@ -38,7 +43,10 @@ struct PackedSequences {
   Tensor dropout_keys;        // undefined outside training, which turns all dropout off
   uint64_t dropout_seed = 0;  // for a kernel that draws its own masks
   SequenceOffsets offsets;
+  std::vector<int64_t> whole_lengths;  // of the sequences, with their tokens that are in the cache
   CacheAccess cached;
+  BalanceLoss* balance = nullptr;  // where routers report, if that loss is taken
+  int64_t first_token = 0;         // of a tile, in its micro-batch
 };
 
 // What a layer needs besides its input. What it refers to must last until the backward pass is over.

@@ -1,5 +1,7 @@
 #include "core/layers/vocabulary.h"
 
+#include <ATen/ops/scalar_tensor.h>
+
 #include "core/layers/column_sums.h"
 
 namespace ringtune {
@@ -18,17 +20,47 @@ void for_each_slice(const LmHead& head, Device& device, const Product& product) 
   }
 }
 
+Tensor trained_ids_of(const Weight& table, Device& device) {
+  return device.upload<int64_t>(table.trained_row_ids);
+}
+
+// From the rows that were looked up to the layer's output.
+Tensor finish(const Embedding& layer, const Compute& compute, const Tensor& rows, const Tensor& ids) {
+  const Weight& table = *layer.table;
+  const at::ScalarType type = scalar_type_of(compute.dtype);
+  const double scale = layer.rounds_scale ? at::scalar_tensor(layer.scale, type).item<double>() : layer.scale;
+  const Tensor output = rows.to(type);
+  Tensor matches;  // [tokens, trained rows]
+  if (table.trained_rows != nullptr) {
+    const Tensor is_match = ids.unsqueeze(1).eq(trained_ids_of(table, compute.device));
+    matches = is_match.to(type);
+    output.masked_fill_(is_match.any(1, /*keepdim=*/true), 0).addmm_(matches, table.trained_rows->value);
+  }
+  if (scale != 1) output.mul_(scale);
+
+  const bool has_parameters = table.trained != nullptr || matches.defined();
+  return with_backward({}, {output}, has_parameters, [=, &layer, &table, &compute](const Tensors& gradients) {
+    Tensor gradient = gradients[0];
+    if (layer.padding_id) gradient = gradient.masked_fill(ids.eq(*layer.padding_id).unsqueeze(1), 0);
+    if (matches.defined()) {
+      compute.device.accumulate_product(table.trained_rows->gradient, matches, gradient,
+                                        static_cast<float>(scale));
+    } else {
+      table.gradient().index_add_(0, ids, gradient.to(at::kFloat), scale);
+    }
+    return Tensors{};
+  })[0];
+}
+
+Lora::Reduced reduce(const Lora& lora, const Compute& compute, const Tensor& hidden) {
+  const PackedSequences without_dropout;
+  return lora.reduce({compute, without_dropout}, hidden, {});
+}
+
 }  // namespace
 
 Tensor Embedding::operator()(const Compute& compute, const Tensor& ids) const {
-  const Tensor output = table->value.index_select(0, ids).to(scalar_type_of(compute.dtype));
-  if (scale != 1) output.mul_(scale);
-  return with_backward({}, {output}, table->trained != nullptr, [=, this](const Tensors& gradients) {
-    Tensor gradient = gradients[0].to(at::kFloat);
-    if (padding_id) gradient = gradient.masked_fill(ids.eq(*padding_id).unsqueeze(1), 0);
-    table->gradient().index_add_(0, ids, gradient, scale);
-    return Tensors{};
-  })[0];
+  return finish(*this, compute, table->value.index_select(0, ids), ids);
 }
 
 Tensor Embedding::operator()(const Pass& pass) const {
@@ -48,9 +80,7 @@ Tensor Embedding::operator()(const Pass& pass) const {
                           row_bytes, place);
     device.start_copy(piece, staged)->await_on_device();
   }
-  Tensor output = rows.to(scalar_type_of(pass.compute.dtype));
-  if (scale != 1) output.mul_(scale);
-  return output;
+  return finish(*this, pass.compute, rows, pass.tokens.ids);
 }
 
 Tensor LmHead::logits(const Compute& compute, const Tensor& hidden) const {
@@ -60,6 +90,13 @@ Tensor LmHead::logits(const Compute& compute, const Tensor& hidden) const {
     compute.device.multiply(padded.narrow(1, first, slice.size(0)), hidden, slice.t(),
                             {.bias = biases.defined() ? biases.narrow(0, first, slice.size(0)) : Tensor()});
   });
+  if (!lora.empty()) lora.expand(compute.device, reduce(lora, compute, hidden), padded, padded);
+  if (matrix->trained_rows != nullptr) {
+    const Tensor ids = trained_ids_of(*matrix, compute.device);
+    const Tensor own = hidden.mm(matrix->trained_rows->value.t());
+    padded.index_copy_(1, ids, biases.defined() ? own.add(biases.index_select(0, ids)) : own);
+  }
+  if (soft_cap > 0) padded.div_(soft_cap).tanh_().mul_(soft_cap);
   return padded.narrow(1, 0, rows());
 }
 
@@ -67,6 +104,13 @@ void LmHead::backward(const Compute& compute, const Tensor& hidden, const Tensor
                       const Tensor& grad_hidden) const {
   Device& device = compute.device;
   const Tensor padded = grad_logits.as_strided({hidden.size(0), padded_rows()}, {padded_rows(), 1});
+  if (bias != nullptr) add_bias_gradient(device, stacked(bias->gradient(), padded_rows()), padded);
+  Tensor of_trained_rows;
+  if (matrix->trained_rows != nullptr) {
+    const Tensor ids = trained_ids_of(*matrix, device);
+    of_trained_rows = padded.index_select(1, ids);
+    padded.index_fill_(1, ids, 0);
+  }
   for_each_slice(*this, device, [&](const Tensor& slice, int64_t first) {
     device.multiply(grad_hidden, padded.narrow(1, first, slice.size(0)), slice,
                     {.addend = first > 0 ? grad_hidden : Tensor()});
@@ -76,7 +120,15 @@ void LmHead::backward(const Compute& compute, const Tensor& hidden, const Tensor
       device.accumulate_product(stacked(matrix->gradient(), padded_rows()), padded, hidden, 1);
     });
   }
-  if (bias != nullptr) add_bias_gradient(device, stacked(bias->gradient(), padded_rows()), padded);
+  if (of_trained_rows.defined()) {
+    grad_hidden.addmm_(of_trained_rows, matrix->trained_rows->value);
+    device.accumulate_product(matrix->trained_rows->gradient, of_trained_rows, hidden, 1);
+  }
+  if (!lora.empty()) {
+    const PackedSequences without_dropout;
+    lora.backward({compute, without_dropout}, hidden, reduce(lora, compute, hidden), padded, grad_hidden,
+                  /*adds=*/true);
+  }
 }
 
 }  // namespace ringtune

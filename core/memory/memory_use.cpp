@@ -35,6 +35,7 @@ class PassMemory {
   // The fullest of the moments when the loss is taken and when each block's backward pass runs.
   int64_t peak() const {
     int64_t before = 0;
+    for (const BlockCost& block : needs_.blocks) before += bytes(own(block) * block.shared);
     int64_t peak = 0;
     for (int64_t index = 0; const BlockCost& block : needs_.blocks) {
       const bool is_recomputed = index++ < plan_.recomputed_blocks;
@@ -99,15 +100,20 @@ class PassMemory {
                         : own(block) * mlp;
     const int64_t in_attention =
         bytes(own(block) * (block.attention.working + block.width) + tokens_[0] * block.source.working) +
-        in_kernel(block);
+        own(block) * block.attention.working_bytes + block.attention.scratch_bytes + in_kernel(block);
     // An FP8 product's operand has a byte for each value. The widest is less than what its part keeps.
     const int64_t codes = needs_.fp8 ? own(block) * std::max(block.attention.kept, block.mlp.kept) : 0;
-    return attention_kept(block) + std::max(bytes(in_mlp), in_attention) + codes;
+    return attention_kept(block) +
+           std::max(bytes(in_mlp) +
+                        (is_tiled(block) ? plan_.mlp_tile_tokens : own(block)) * block.mlp.working_bytes +
+                        block.mlp.scratch_bytes,
+                    in_attention) +
+           codes;
   }
 
   // The attention kernel's gradients and workspaces.
   int64_t in_kernel(const BlockCost& block) const {
-    const auto& [heads, key_heads, head_size, has_dropout, window] = block.shape;
+    const auto& [heads, key_heads, head_size, has_dropout, window, has_soft_cap] = block.shape;
     const int64_t queries = own(block);
     const int64_t keys = block.source.kept > 0 ? std::max(tokens_[0], queries) : queries;
     const int64_t longest = needs_.workload.longest_sequence;
@@ -117,8 +123,8 @@ class PassMemory {
 
     if (needs_.attention == AttentionKernel::kBlocks) return trains_ ? results : 0;
     if (attends_in_tiles(needs_.attention, needs_.element_bytes == 4, has_dropout && trains_,
-                         window > 0 && window < longest))
-      return results + tiled_attention_bytes(queries, keys, longest, heads, head_size);
+                         window > 0 && window < longest, has_soft_cap))
+      return results + tiled_attention_bytes(queries, keys, longest, heads, head_size, has_soft_cap);
     if (!trains_ && needs_.attention != AttentionKernel::kEfficient) return bytes(longest * query_width);
     // The CPU's kernel works one sequence at a time, and copies its gradients into place.
     if (needs_.attention == AttentionKernel::kCpu)
@@ -130,7 +136,7 @@ class PassMemory {
     };
     // The GPU's kernels give each query head its own keys and values for a while, and sum in float32.
     const int64_t repeated = key_heads < heads ? bytes(2 * keys * query_width) : 0;
-    if (needs_.attention == AttentionKernel::kFlash && head_size <= kLargestFlashHead)
+    if (needs_.attention == AttentionKernel::kFlash && suits_flash(head_size, has_dropout && trains_))
       return results + repeated + 4 * (queries + 128 * sequences(longest)) * (query_width + heads);
     // With dropout, the kernel's five operands and three results are padded.
     const int64_t padded = sequences(longest) * (longest + 64) * query_width;
@@ -156,14 +162,20 @@ int64_t over_streams(const MemoryNeeds& needs, const Plan& plan, bool trains) {
 int64_t bytes_per_generated_row(const MemoryNeeds& needs) {
   const Workload& load = needs.workload;
   int64_t cached = 0;
+  int64_t states = 0;
+  int64_t largest_state = 0;
   for (const BlockCost& block : needs.blocks) {
     cached += block.cached * (load.beams * load.new_tokens + (block.stream == 0 ? load.longest_sequence : 1));
     cached += block.source.kept > 0 ? block.cached * load.longest_sequence : 0;
+    states += block.state_bytes;
+    largest_state = std::max(largest_state, block.state_bytes);
   }
   // Each beam has its scores, once more in float32, a token in flight and a list of its slots.
   const BlockCost& last = needs.blocks.back();
   const int64_t in_flight = last.attention.kept + last.mlp.kept + 4 * last.width;
-  return needs.element_bytes * (cached + load.beams * (needs.scores_per_target + in_flight)) +
+  // The recurrent layer that is running has a few copies of its state.
+  return load.beams * (states + 4 * largest_state) +
+         needs.element_bytes * (cached + load.beams * (needs.scores_per_target + in_flight)) +
          4 * load.beams * (needs.scores_per_target + 3 * (load.longest_sequence + load.new_tokens));
 }
 

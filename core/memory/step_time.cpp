@@ -68,14 +68,15 @@ StepTime blocks_time(const MemoryNeeds& needs, const Plan& plan, const Prices& p
   // One pass through a part of a block, which sees this share of the tokens, of `rows` at once.
   const auto add_part = [&](double count, const Cost& part, double share, int64_t rows, double& cause) {
     const double weights = count * static_cast<double>(part.multiplies);
+    const double all_weights = weights + count * static_cast<double>(part.idle_weights);
     cause += share * (weights * prices.frozen + count * static_cast<double>(part.kept) * prices.activation);
     if (part.multiplies > 0)
-      time.small_passes += (weights * prices.start + count * prices.launches) / static_cast<double>(rows);
+      time.small_passes += (all_weights * prices.start + count * prices.launches) / static_cast<double>(rows);
     if (part.room > 0 && needs.on_gpu && !joins_lora)
       time.expansion += kUnjoinedShare * share * count * static_cast<double>(part.kept) * prices.activation;
     if (expands && part.multiplies > 0)
       time.expansion +=
-          (weights * prices.expansion + count * prices.launches / 4) / static_cast<double>(rows);
+          (all_weights * prices.expansion + count * prices.launches / 4) / static_cast<double>(rows);
   };
   for (int64_t index = 0; const BlockCost& block : needs.blocks) {
     const double first_share = 1 - load.mean_second_share;

@@ -32,6 +32,7 @@ struct DataOptions {
   std::optional<bool> as_chat;
   std::string chat_template;
   std::string eos_token;
+  std::vector<std::string> additional_special_tokens;
 
   // These two follow from other options.
   bool is_truncation_given = false;

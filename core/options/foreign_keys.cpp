@@ -56,7 +56,7 @@ std::span<const IgnoredKeys> ignored_keys() {
        "ddp_static_graph ignore_bias_buffers local_rank _n_gpu xpu_backend use_configured_state",
        "The ranks come from the launcher, and sum their gradients themselves."},
       {"bnb_4bit_quant_storage llm_int8_threshold llm_int8_has_fp16_weight llm_int8_enable_fp32_cpu_offload "
-       "router_aux_loss_coef use_mps_device tpu_num_cores tpu_metrics_debug mp_parameters ray_scope",
+       "use_mps_device tpu_num_cores tpu_metrics_debug mp_parameters ray_scope",
        "These tune formats, models and machines that ringtune does not use."}};
   return table;
 }
@@ -68,7 +68,8 @@ std::span<const RefusedKeys> refused_keys() {
        "never padded here, so it would gain no speed. Set it to false; for updates of the same size, "
        "multiply gradient_accumulation_steps by max_length / the mean tokens in a row."},
       {"use_dora", "false", "The adapter is plain LoRA. Set it to false, or try use_rslora."},
-      {"lora_target_parameters", "", "Only linear layers are adapted. Name them in lora_target_modules."},
+      {"lora_target_parameters", "",
+       "Name experts in lora_target_modules, as experts.gate_up_proj and experts.down_proj."},
       {"load_in_8bit", "false",
        "Frozen weights are NF4 or unquantised. Set it to false, and choose with load_in_4bit."},
       {"bnb_4bit_quant_type", "nf4",

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 namespace ringtune {
 
 enum class Optim { kAdamW, kAdamW8Bit, kPagedAdamW8Bit, kPagedAdamW32Bit };
@@ -24,6 +26,7 @@ struct OptimizerOptions {
   double adam_beta2 = 0.999;
   double adam_epsilon = 1e-8;
   double max_grad_norm = 1;  // 0: no clipping
+  std::optional<double> router_aux_loss_coef;
   AllReduceDtype all_reduce_dtype = AllReduceDtype::kFloat32;
 
   bool is_8_bit() const { return optim == Optim::kAdamW8Bit || optim == Optim::kPagedAdamW8Bit; }

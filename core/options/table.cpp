@@ -144,6 +144,8 @@ OptionGroup data_options() {
         {"chat_template_path"}},
        {"eos_token", kShapesData, text(&O::eos_token),
         "The token that ends each row. Unset: the tokenizer's."},
+       {"additional_special_tokens", kShapesData, names(&O::additional_special_tokens),
+        "Tokens to add to the tokenizer. Their rows of the embedding and the head are trained."},
        {"shuffle", kDefinesRun, boolean(&O::shuffle), "Shuffle the rows each epoch. False keeps file order."},
        {.name = "train_sampling_strategy",
         .policy = kAlias,
@@ -249,7 +251,10 @@ OptionGroup optimiser_options() {
         "Decay of the squared gradient's running mean."},
        {"adam_epsilon", kTunable, number(&O::adam_epsilon, kPositive), "Added to AdamW's denominator."},
        {"max_grad_norm", kTunable, number(&O::max_grad_norm, kNotNegative),
-        "Clip the gradient to this norm. 0: never."}}};
+        "Clip the gradient to this norm. 0: never."},
+       {"router_aux_loss_coef", kTunable, number(&O::router_aux_loss_coef, kNotNegative),
+        "The weight of a mixture of experts' balance loss. Unset: config.json's for text generation, and "
+        "otherwise 0."}}};
 }
 
 OptionGroup evaluation_options() {

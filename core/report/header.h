@@ -26,6 +26,8 @@ struct RunFacts {
   const TaskType* task = nullptr;
   std::string model_commit;
   bool is_base_quantised = false;  // in its files
+  bool is_wrapped = false;         // the model is the text part of a larger one
+  int64_t resized_vocabulary = 0;  // if it is not the base model's
   std::vector<RankFacts> ranks;
   int64_t train_rows = 0;
   std::map<int64_t, int64_t> rows_by_length;

@@ -55,7 +55,8 @@ std::string front_matter(const RunFacts& facts) {
 std::string loading_lines(const RunFacts& facts) {
   const FrozenOptions& options = facts.options;
   const HubNames& task = facts.task->hub;
-  const std::string model_class = fmt::format("AutoModelFor{}", task.auto_class);
+  const std::string model_class = fmt::format(
+      "AutoModelFor{}", facts.is_wrapped && facts.task->generates_text ? "ImageTextToText" : task.auto_class);
   const std::string start = fmt::format(
       "from transformers import {}, AutoTokenizer\n\nfolder = {}\ntokenizer = "
       "AutoTokenizer.from_pretrained(folder)\n",
@@ -67,9 +68,12 @@ std::string loading_lines(const RunFacts& facts) {
   if (!facts.model_commit.empty())
     base += fmt::format("    revision={},\n", json_text(Json(facts.model_commit)));
   return fmt::format(
-      "{}from peft import PeftModel\n{}{}base = {}.from_pretrained(\n{}{})\nmodel = "
+      "{}from peft import PeftModel\n{}{}base = {}.from_pretrained(\n{}{})\n{}model = "
       "PeftModel.from_pretrained(base, folder)\n",
-      task.imports, start, task.set_up, model_class, base, task.base_arguments);
+      task.imports, start, task.set_up, model_class, base, task.base_arguments,
+      facts.resized_vocabulary > 0
+          ? fmt::format("base.resize_token_embeddings({})\n", facts.resized_vocabulary)
+          : "");
 }
 
 std::string results(const RunFacts& facts, const OrderedJson& summary) {

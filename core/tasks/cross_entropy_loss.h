@@ -6,7 +6,7 @@ namespace ringtune {
 
 // The arguments and the result are those of Task::losses.
 inline Tensor cross_entropy(Device& device, const Tensor& scores, const Targets& targets,
-                            const Tensor& gradient_scale) {
+                            const Tensor& gradient_scale, float logit_cap = 0) {
   Tensor losses = device.empty({scores.size(0)}, at::kFloat);
   device.run(CrossEntropy{.dtype = dtype_of(scores),
                           .logits = scores.data_ptr(),
@@ -15,7 +15,8 @@ inline Tensor cross_entropy(Device& device, const Tensor& scores, const Targets&
                           .losses = losses.data_ptr<float>(),
                           .rows = scores.size(0),
                           .classes = scores.size(1),
-                          .stride = scores.stride(0)});
+                          .stride = scores.stride(0),
+                          .inverse_cap = logit_cap > 0 ? 1 / logit_cap : 0});
   return losses;
 }
 

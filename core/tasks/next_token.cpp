@@ -41,7 +41,7 @@ class NextToken final : public Task {
 
   Tensor losses(Device& device, const Tensor& scores, const Targets& targets,
                 const Tensor& gradient_scale) const override {
-    return cross_entropy(device, scores, targets, gradient_scale);
+    return cross_entropy(device, scores, targets, gradient_scale, model_.logit_cap);
   }
 
   // Logits exist for a chunk of targets at a time, and none are kept.

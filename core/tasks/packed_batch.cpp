@@ -56,6 +56,7 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
       if (step_key) keys.push_back(static_cast<int64_t>(derive_key(row_key, position)));
     }
     packed.offsets.host.push_back(static_cast<int32_t>(ids.size()));
+    packed.whole_lengths.push_back(first_position + std::ssize(sequence));
     packed.offsets.longest = std::max<int64_t>(packed.offsets.longest, std::ssize(sequence));
   }
   if (step_key) packed.dropout_seed = derive_key(*step_key, examples.front()->row);

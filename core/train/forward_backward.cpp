@@ -1,5 +1,6 @@
 #include "core/train/forward_backward.h"
 
+#include "core/layers/router.h"
 #include "core/train/non_finite.h"
 
 namespace ringtune {
@@ -33,8 +34,12 @@ void ForwardBackward::run(const Step& step, const MicroBatch& examples,
 
   for (const MicroBatch& micro_batch : micro_batches(examples, plan, compute_.attention)) {
     const Device::Range range(compute_.device, "micro_batch");
-    const PackedBatch batch = pack(compute_.device, micro_batch, step.dropout_key);
+    PackedBatch batch = pack(compute_.device, micro_batch, step.dropout_key);
+    std::optional<BalanceLoss> balance;
+    if (router_aux_loss_coef_ > 0) batch.streams.back().balance = &balance.emplace(batch.streams.back());
     const Tensor hidden = model_.hidden_states(compute_, batch.streams, checkpointing);
+    if (balance)
+      loss.sum.add_(balance->finish(router_aux_loss_coef_ * step.denominator_per_row, step.gradient_scale));
     task_.backpropagate(model_, compute_, hidden, batch, loss);
   }
 }

@@ -12,12 +12,18 @@ class ForwardBackward {
  public:
   struct Step {
     uint64_t dropout_key;
-    Tensor gradient_scale;  // one float on the device
+    Tensor gradient_scale;           // one float on the device
+    double denominator_per_row = 1;  // what the summed loss is divided by, over the rows of all ranks
   };
 
   ForwardBackward(const Compute& compute, const Model& model, const Task& task, const Parameters& parameters,
-                  PlanKeeper& plans)
-      : compute_(compute), model_(model), task_(task), parameters_(parameters), plans_(plans) {}
+                  PlanKeeper& plans, double router_aux_loss_coef = 0)
+      : compute_(compute),
+        model_(model),
+        task_(task),
+        parameters_(parameters),
+        plans_(plans),
+        router_aux_loss_coef_(router_aux_loss_coef) {}
 
   // The sums must be zero. When memory runs out, it starts again on a leaner plan.
   void operator()(const Step& step, const MicroBatch& examples) const;
@@ -37,6 +43,7 @@ class ForwardBackward {
   const Task& task_;
   const Parameters& parameters_;
   PlanKeeper& plans_;
+  double router_aux_loss_coef_;
 };
 
 }  // namespace ringtune

@@ -73,11 +73,14 @@ class Loader {
   void load_frozen(Weight& weight) {
     weight.value = streamed_ != nullptr ? streamed_->table_of(weight) : Tensor();
     weight.is_on_host = weight.value.defined();
-    if (weight.is_on_host) return;
-    Tensor& shared = frozen_[weight.stored_name];
-    if (!shared.defined())
-      shared = read_padded(weight, held_dtype(weight, source_, format_), source_, device_);
-    weight.value = shared;
+    if (!weight.is_on_host) {
+      Tensor& shared = frozen_[weight.stored_name];
+      if (!shared.defined())
+        shared = read_padded(weight, held_dtype(weight, source_, format_), source_, device_);
+      weight.value = shared;
+    }
+    for (int64_t index = 0; const int64_t row : weight.trained_row_ids)
+      weight.trained_rows->master.select(0, index++).copy_(weight.value.select(0, row));
   }
 
   void connect(LmHead& head) const {

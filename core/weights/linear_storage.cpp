@@ -15,12 +15,14 @@ DType dtype_of_matrix(const Linear& linear, const WeightSource& source, const We
   return alike && format.storage == WeightStorage::kCompact ? first : format.compute;
 }
 
+// bitsandbytes' checkpoints leave experts out, or have each by itself.
 bool is_quantised_by_us(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
-  return format.nf4 && !linear.is_head && !source.is_quantised();
+  return format.nf4 && !linear.is_head && (!source.is_quantised() || linear.experts > 0);
 }
 
 bool is_double_quantised(const Weight& matrix, const WeightSource& source, const WeightFormat& format) {
-  return source.is_quantised() ? source.form_of(matrix).is_double_quantised : format.double_quantised;
+  const WeightSource::Form form = source.form_of(matrix);
+  return form.is_quantised ? form.is_double_quantised : format.double_quantised;
 }
 
 bool is_held_in_4_bits(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
@@ -33,7 +35,7 @@ bool is_held_in_4_bits(const Linear& linear, const WeightSource& source, const W
 
 QuantisedMatrix in_4_bits(const Weight& matrix, const WeightSource& source, const WeightFormat& format,
                           Device& device) {
-  if (source.is_quantised()) return source.read_quantised(matrix, device);
+  if (source.form_of(matrix).is_quantised) return source.read_quantised(matrix, device);
   const Tensor values = device.empty(matrix.shape, scalar_type_of(source.form_of(matrix).dtype));
   source.read_into(matrix, values, device);
   return Nf4Quantiser(device, format.double_quantised)(values);
@@ -118,7 +120,8 @@ DenseStorage dense_storage_of(const Linear& linear, const WeightSource& source, 
 }
 
 bool is_in_fp8(const Linear& linear, const WeightFormat& format) {
-  return format.fp8 && !linear.is_head && Fp8Weight::can_hold(linear.outputs(), linear.inputs);
+  return format.fp8 && !linear.is_head && linear.experts == 0 &&
+         Fp8Weight::can_hold(linear.outputs(), linear.inputs);
 }
 
 // Cuts arrays from a run of bytes, each on a boundary that suits any kernel. Without bytes, it only counts.

@@ -6,16 +6,20 @@
 #include "core/support/json.h"
 #include "core/tensor_files/model_writer.h"
 #include "core/weights/stored_tensor.h"
+#include "core/weights/weight_names.h"
 
 namespace ringtune {
 namespace {
 
 bool have_one_value(const Weight& first, const Weight& second) {
-  return first.trained == second.trained && first.stored_name == second.stored_name;
+  return first.trained == second.trained && first.trained_rows == second.trained_rows &&
+         first.stored_name == second.stored_name;
 }
 
 // Training a tied module on its own parts it from the others.
 bool ties_hold(const Layers& layers) {
+  if (std::ranges::any_of(layers.lm_heads, [](const LmHead& head) { return !head.lora.empty(); }))
+    return false;
   std::map<std::string, const Weight*> firsts;
   return std::ranges::all_of(layers.weights, [&](const Weight& weight) {
     return weight.tied_names.empty() ||
@@ -33,12 +37,28 @@ std::map<std::string, const Weight*> weights_to_store(const Layers& layers, bool
   return stored;
 }
 
+Tensor in_dtype(const Tensor& value, const std::string& name, DType dtype) {
+  Tensor converted = value.to(scalar_type_of(dtype)).contiguous();
+  if (!std::isfinite(converted.max().item<float>()) || !std::isfinite(converted.min().item<float>())) {
+    reject(
+        "{} is not finite in {}.{}", name, name_of(dtype),
+        dtype == DType::kFloat16 ? " Use --dtype bfloat16." : " Check the weights and the adapter for NaN.");
+  }
+  return converted;
+}
+
 void save_configs(FolderWriter& writer, const PlainModel& model, bool tied) {
   Json config = model.config;
   for (const char* key : {"quantization_config", "_name_or_path"}) config.erase(key);
   config["dtype"] = name_of(model.dtype);
   config["torch_dtype"] = name_of(model.dtype);
   if (!tied) config["tie_word_embeddings"] = false;
+  if (config.contains("text_config") && config["text_config"].is_object()) {
+    for (const char* key : {"dtype", "torch_dtype", "tie_word_embeddings"}) {
+      if (config.contains(key) && config["text_config"].contains(key))
+        config["text_config"][key] = config[key];
+    }
+  }
   writer.add_text("config.json", config.dump(2) + "\n");
 }
 
@@ -48,23 +68,36 @@ void save_plain_model(FolderWriter& writer, const PlainModel& model, const Layer
                       const std::function<Tensor(const Weight&)>& value_of) {
   const bool tied = ties_hold(layers);
   std::vector<PlannedTensor> planned;
-  std::vector<const Weight*> weights;
+  std::vector<std::pair<const Weight*, int64_t>> pieces;
   for (const auto& [name, weight] : weights_to_store(layers, tied)) {
-    planned.push_back({name, stored_name_of(model.dtype), weight->shape});
-    weights.push_back(weight);
-  }
-
-  Tensor current;
-  write_model_weights(writer, planned, model.max_shard_bytes, [&](size_t index) {
-    current.reset();
-    current = value_of(*weights[index]).to(scalar_type_of(model.dtype)).contiguous();
-    if (!std::isfinite(current.max().item<float>()) || !std::isfinite(current.min().item<float>())) {
-      reject("{} is not finite in {}.{}", planned[index].name, name_of(model.dtype),
-             model.dtype == DType::kFloat16 ? " Use --dtype bfloat16."
-                                            : " Check the weights and the adapter for NaN.");
+    Weight renamed = *weight;
+    renamed.name = name;
+    const std::vector<std::string> names = saved_names_of(layers, renamed);
+    std::vector<int64_t> shape = weight->shape;
+    if (weight->is_in_pieces) shape = {weight->elements() / shape.back() / std::ssize(names), shape.back()};
+    for (int64_t piece = 0; const std::string& own : names) {
+      planned.push_back({own, stored_name_of(model.dtype), shape});
+      pieces.emplace_back(weight, piece++);
     }
-    return std::span(static_cast<const std::byte*>(current.const_data_ptr()), current.nbytes());
-  });
+  }
+  for (const CarriedTensor& tensor : model.towers)
+    planned.push_back({tensor.name, tensor.stored->dtype, tensor.stored->shape});
+
+  const Weight* held = nullptr;
+  Tensor current;
+  std::vector<std::byte> carried;
+  write_model_weights(
+      writer, planned, model.max_shard_bytes, [&](size_t index) -> std::span<const std::byte> {
+        if (index >= pieces.size()) return carried = model.towers[index - pieces.size()].bytes();
+        const auto [weight, piece] = pieces[index];
+        if (std::exchange(held, weight) != weight) {
+          current.reset();
+          current = in_dtype(value_of(*weight), weight->name, model.dtype);
+        }
+        const int64_t bytes = c10::multiply_integers(planned[index].shape) * size_of(model.dtype);
+        return {static_cast<const std::byte*>(current.const_data_ptr()) + piece * bytes,
+                static_cast<size_t>(bytes)};
+      });
   save_configs(writer, model, tied);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/layers/layers.h"
 #include "core/support/folder_writer.h"
+#include "core/weights/stored_tensor.h"
 
 namespace ringtune {
 
@@ -14,6 +15,7 @@ struct PlainModel {
   nlohmann::json config;  // the base model's, with the task's head described in it
   DType dtype;
   int64_t max_shard_bytes;
+  std::span<const CarriedTensor> towers;
 };
 
 // Asks for one weight at a time, on the host. config.json comes last, so the folder is a model only when it

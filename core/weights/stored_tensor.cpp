@@ -47,7 +47,8 @@ at::Tensor FloatTensorInFile::slice(int64_t first, int64_t most) const {
 
 void FloatTensorInFile::read_into(const at::Tensor& destination, Device& device) const {
   for (int64_t first = 0; first < destination.numel(); first += kSliceElements) {
-    const at::Tensor piece = device.upload(slice(first));
+    const at::Tensor piece =
+        device.upload(slice(first, std::min(kSliceElements, destination.numel() - first)));
     destination.view(-1).narrow(0, first, piece.numel()).copy_(piece);
   }
 }
@@ -61,6 +62,18 @@ bool FloatTensorInFile::equals(const FloatTensorInFile& other) const {
     if (!slice(first).equal(other.slice(first))) return false;
   }
   return true;
+}
+
+at::Tensor FloatTensorInFile::mean_row(int64_t rows) const {
+  const int64_t width = stored_.bytes / size_of(dtype_) / stored_.shape.front();
+  const int64_t rows_at_once = std::max<int64_t>(1, kSliceElements / 4 / width);
+  // In float64, the order of the sum does not show, and all ranks get the same.
+  const at::Tensor sum = at::empty({width}, at::kDouble).zero_();
+  for (int64_t first = 0; first < rows; first += rows_at_once)
+    sum.add_(slice(first * width, std::min(rows_at_once, rows - first) * width)
+                 .view({-1, width})
+                 .sum(0, /*keepdim=*/false, at::kDouble));
+  return sum.div_(rows).to(at::kFloat);
 }
 
 int64_t FloatTensorInFile::count_twins(int64_t row) const {

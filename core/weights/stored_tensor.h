@@ -17,10 +17,12 @@ class FloatTensorInFile {
                     std::string_view shape_source);
 
   DType dtype() const { return dtype_; }
-  // Converts to the dtype of `destination`, which is contiguous.
+  // Converts to the dtype of `destination`, which is contiguous, and may take only the first rows.
   void read_into(const at::Tensor& destination, Device& device) const;
   // `other` has the same shape.
   bool equals(const FloatTensorInFile& other) const;
+  // The mean of the first so many rows, in float32 on the host.
+  at::Tensor mean_row(int64_t rows) const;
   // Counts the other rows of a matrix that are all but the same as this one.
   int64_t count_twins(int64_t row) const;
 
@@ -30,6 +32,19 @@ class FloatTensorInFile {
   const TensorFile& file_;
   const StoredTensor& stored_;
   DType dtype_;
+};
+
+// A tensor that is copied as it is from one file to another, where it has this name.
+struct CarriedTensor {
+  std::string name;
+  const TensorFile* file;
+  const StoredTensor* stored;
+
+  std::vector<std::byte> bytes() const {
+    std::vector<std::byte> all(stored->bytes);
+    file->read(*stored, all, 0);
+    return all;
+  }
 };
 
 // Tells checkpoints apart, however they are sharded, by their tensors' names and four stretches of each.

@@ -28,6 +28,10 @@ class WeightSource {
 
   // Sets each weight's stored_name. Rejects missing and misshapen tensors, and warns of unused ones.
   void locate(Layers& layers) const;
+  // Reads this weight from another file, which outlasts the source.
+  void replace(Weight& weight, const TensorFile& file, const std::string& name);
+  // The tensors of a wrapper that are not the text model's, such as those of its vision tower.
+  std::vector<CarriedTensor> towers(const Layers& layers) const;
   // Whether the files were saved in 4 bits.
   bool is_quantised() const { return is_quantised_; }
   std::string fingerprint() const { return fingerprint_of(files_); }
@@ -41,10 +45,19 @@ class WeightSource {
 
  private:
   QuantisedTensorInFiles::Finder finder() const;
-  std::optional<std::string> held_as(const std::string& name, const std::string& base_prefix) const;
-  FloatTensorInFile open(const std::string& stored_name, const Weight& weight) const;
-  void locate(Weight& weight, const std::string& base_prefix) const;
+  std::optional<std::string> held_as(const std::string& name) const;
+  // One tensor of the files.
+  struct Part {
+    std::string name;
+    std::vector<int64_t> shape;
+  };
+  Part part_of(const Weight& weight, size_t index = 0) const;
+  FloatTensorInFile open(const Part& part) const;
+  Form form_of(const Part& part) const;
+  void locate(Weight& weight) const;
+  std::vector<std::string> unused_names(const Layers& layers) const;
   void check_unused(const Layers& layers) const;
+  void start_new_rows(const Weight& weight, const Tensor& destination, Device& device) const;
   void fill_fresh(const Weight& weight, const Tensor& destination, Device& device) const;
 
   std::string model_name_;

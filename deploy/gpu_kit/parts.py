@@ -17,8 +17,8 @@ from deploy.gpu_kit.table import FAILED, Row
 SECONDS_OF_PART = {
     "doctor": 30,
     "kernels": 35,
-    "speed": 220,
-    "models": 65,
+    "speed": 200,
+    "models": 95,
     "memory": 55,
     "nccl": 30,
     "sanitizer": 30,

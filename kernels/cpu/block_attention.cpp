@@ -124,6 +124,22 @@ class Walk {
     }
   }
 
+  void cap(float* scores, int64_t count) const {
+    if (call.soft_cap == 0) return;
+#pragma omp simd simdlen(kGrain)
+    for (int64_t key = 0; key < count; ++key)
+      scores[key] = call.soft_cap * fast_tanh(scores[key] / call.soft_cap);
+  }
+
+  // Caps a query's scores, and gives the cap's slope at each.
+  void cap(float* scores, float* slopes, int64_t count) const {
+    cap(scores, count);
+    const float inverse = 1 / call.soft_cap;
+#pragma omp simd simdlen(kGrain)
+    for (int64_t key = 0; key < count; ++key)
+      slopes[key] = 1 - (scores[key] * inverse) * (scores[key] * inverse);
+  }
+
   // Puts kNoScore in place of the scores of keys that the query does not see.
   void hide(float* scores, int64_t query, Span keys) const {
     const auto first =
@@ -202,6 +218,7 @@ struct Shares {
 Shares weigh(const Walk& walk, float* scores, int64_t query, int64_t head, Span keys) {
   const int64_t width = keys.padded();
   float& log_total = walk.log_sum_exp(query, head);
+  walk.cap(scores, width);
   walk.hide(scores, query, keys);
   const float largest =
       fold_row(scores, width, log_total, [](float left, float right) { return left > right ? left : right; });
@@ -269,6 +286,8 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
   const Matrix tile = scratch.by_head_size(kTileQueries);
   const Matrix grad_tile = scratch.by_head_size(kTileQueries);
   const Matrix across = scratch.by_queries(size);
+  std::array<float, kBlockKeys> slopes{};
+  slopes.fill(1);
 
   walk.clear(gradients.query);
   walk.for_each_block([&](Span block) {
@@ -295,6 +314,7 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
         float* gradient = grad_scores[row];
         const float log_total = walk.log_sum_exp(queries.first + row, head);
         const float mean = sum(size, [&](int64_t i) { return grad_tile[row][i] * output[row][i]; });
+        if (call.soft_cap > 0) walk.cap(own, slopes.data(), width);
         walk.hide(own, queries.first + row, keys);
         walk.with_dropout(queries.first + row, head, [&](const auto& factor) {
 #pragma omp simd simdlen(kGrain)
@@ -302,7 +322,7 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
             const float weight = fast_exp(own[key] - log_total);
             const float kept = factor(keys.first + key);
             own[key] = weight * kept;
-            gradient[key] = weight * (gradient[key] * kept - mean);
+            gradient[key] = weight * (gradient[key] * kept - mean) * slopes[key];
           }
         });
       }

@@ -35,6 +35,7 @@ struct BlockAttention {
   float scale;  // of the scores
   bool causal;
   int64_t window;  // 0: none
+  float soft_cap;  // 0: none
   DropoutMask dropout;
   // A library's, for one thread. It meets few shapes, so it may generate code for each.
   void (*multiply)(const TileProduct&);

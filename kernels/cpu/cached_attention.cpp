@@ -18,7 +18,6 @@ void attend(const CachedAttention& op, int64_t row, int64_t head) {
     return static_cast<const T*>(cache) + (op.lists[entry] * op.key_heads + key_head) * size;
   };
   const T* query = static_cast<const T*>(op.query) + row * op.query_stride + head * size;
-  const float scale = op.scale;
 
   std::array<float, kLargestCachedHead> mixed{};
   std::array<float, kChunk> odds{};
@@ -30,7 +29,7 @@ void attend(const CachedAttention& op, int64_t row, int64_t head) {
     const float previous = largest;
     for (int64_t j = 0; j < count; ++j) {
       const T* key = cached(op.keys, first + j);
-      odds[j] = scale * sum(size, [=](int64_t i) { return widen(query[i]) * widen(key[i]); });
+      odds[j] = op.score_of(sum(size, [=](int64_t i) { return widen(query[i]) * widen(key[i]); }));
       largest = std::max(largest, odds[j]);
     }
     for (int64_t j = 0; j < count; ++j) odds[j] = fast_exp(odds[j] - largest);

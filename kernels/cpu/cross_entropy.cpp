@@ -18,11 +18,13 @@ void run(const CrossEntropy& op) {
       const float total = sum(op.classes, odds);
 
       const int64_t label = op.labels[row];
-      const float label_gradient = (odds(label) / total - 1) * *op.gradient_scale;
+      const float label_gradient =
+          (odds(label) / total - 1) * *op.gradient_scale * op.slope_at(widen(logits[label]));
       op.losses[row] = std::log(total) + (largest - widen(logits[label]));
       const float factor = *op.gradient_scale / total;
 #pragma omp simd
-      for (int64_t i = 0; i < op.classes; ++i) store(logits[i], odds(i) * factor);
+      for (int64_t i = 0; i < op.classes; ++i)
+        store(logits[i], odds(i) * factor * op.slope_at(widen(logits[i])));
       store(logits[label], label_gradient);
       std::fill(logits + op.classes, logits + op.stride, T{});
     });

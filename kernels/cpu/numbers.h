@@ -81,6 +81,15 @@ inline float fast_exp(float x) {
   return x < -80 ? 0 : series * power;
 }
 
+// Near 0, where the exponential would cancel, a series takes its place.
+inline float fast_tanh(float x) {
+  const float square = x * x;
+  const float series =
+      x *
+      (1 + square * (-1.0F / 3 + square * (2.0F / 15 + square * (-17.0F / 315 + square * (62.0F / 2835)))));
+  return square < 0.0625F ? series : 1 - 2 / (1 + fast_exp(2 * x));
+}
+
 // Folds term(0) ... term(count - 1) in fixed lanes, so that the result does not depend on the vector width.
 template <class Value, class Term, class Combine>
 Value fold(int64_t count, Value identity, const Term& term, const Combine& combine) {

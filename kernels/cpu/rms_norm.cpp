@@ -15,9 +15,16 @@ void run(const RmsNormForward& op) {
       const float squares = sum(op.width, [=](int64_t i) { return widen(input[i]) * widen(input[i]); });
       const float inverse_rms = 1 / std::sqrt(squares / static_cast<float>(op.width) + op.epsilon);
       op.inverse_rms[row] = inverse_rms;
+      const auto result = [=](int64_t i) {
+        return (widen(weight[i]) + op.weight_offset) * round_to<T>(widen(input[i]) * inverse_rms);
+      };
+      if (op.residual) {
+        const T* residual = static_cast<const T*>(op.residual) + row * op.width;
 #pragma omp simd
-      for (int64_t i = 0; i < op.width; ++i) {
-        store(output[i], widen(weight[i]) * round_to<T>(widen(input[i]) * inverse_rms));
+        for (int64_t i = 0; i < op.width; ++i) store(output[i], result(i) + widen(residual[i]));
+      } else {
+#pragma omp simd
+        for (int64_t i = 0; i < op.width; ++i) store(output[i], result(i));
       }
     });
   });
@@ -33,7 +40,9 @@ void run(const RmsNormBackward& op) {
       T* grad_input = static_cast<T*>(op.grad_input) + start;
       const float inverse_rms = op.inverse_rms[row];
       const auto normed = [=](int64_t i) { return widen(input[i]) * inverse_rms; };
-      const auto grad_normed = [=](int64_t i) { return widen(grad_output[i]) * widen(weight[i]); };
+      const auto grad_normed = [=](int64_t i) {
+        return widen(grad_output[i]) * (widen(weight[i]) + op.weight_offset);
+      };
       const float projection =
           sum(op.width, [=](int64_t i) { return grad_normed(i) * normed(i); }) / static_cast<float>(op.width);
       const auto gradient = [=](int64_t i) {

@@ -37,7 +37,7 @@ void normed_head_backward(const RopeBackward& op, int64_t token, int head) {
       heads, token, -1, [=](int i) { return widen(gradient[i]); },
       [&](int i, float value) { unrotated[i] = value; });
   const auto normed = [=](int64_t i) { return widen(fused[i]) * inverse_rms; };
-  const auto grad_normed = [&](int64_t i) { return unrotated[i] * widen(gain[i]); };
+  const auto grad_normed = [&](int64_t i) { return unrotated[i] * (widen(gain[i]) + heads.gain_offset); };
   const float projection = sum(heads.head_size, [&](int64_t i) { return grad_normed(i) * normed(i); }) /
                            static_cast<float>(heads.head_size);
   if (op.leaves_gain_terms) {
@@ -70,7 +70,10 @@ void run(const RopeForward& op) {
         heads.inverse_rms[token * heads.rotated_heads() + head] = inverse_rms;
         rotate(
             heads, token, 1,
-            [=](int i) { return round_to<T>(widen(gain[i]) * round_to<T>(plain(i) * inverse_rms)); }, take);
+            [=](int i) {
+              return round_to<T>((widen(gain[i]) + heads.gain_offset) * round_to<T>(plain(i) * inverse_rms));
+            },
+            take);
       }
     });
   });

@@ -64,7 +64,6 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
   const int64_t key_head = head / (op.heads / op.key_heads);
   const Floats<kShare> query =
       team.load<T, N>(op.query, row * op.query_stride + head * op.head_size, op.head_size);
-  const float scale = op.scale;
 
   // Each team keeps a softmax of its own slots, which shrinks when a larger score appears.
   Floats<kShare> mixed{};
@@ -78,7 +77,7 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
     const int64_t start = (slot * op.key_heads + key_head) * op.head_size;
     const Floats<kShare> key = team.load<T, N>(op.keys, start, op.head_size);
     const Floats<kShare> value = team.load<T, N>(op.values, start, op.head_size);
-    const float score = scale * team.dot(query, key);
+    const float score = op.score_of(team.dot(query, key));
     if (!has_slot) continue;
     const float shrink = expf(fminf(largest - score, 0));
     largest = fmaxf(largest, score);
@@ -95,16 +94,16 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
   for (int i = 0; i < kShare; ++i) team_results[team.number * stride + team.column<N>(i)] = mixed[i] * weight;
   // reduce_block's barriers also ensure that the shared array is complete.
   total = reduce_block(team.member == 0 ? total * weight : 0.0F, Plus{});
-  if (thread_index() >= op.head_size) return;
-  float result = 0;
-  for (int other = 0; other < team.count; ++other) result += team_results[other * stride + thread_index()];
-  store(static_cast<T*>(op.output)[block_index() * op.head_size + thread_index()], result / total);
+  for (int column = thread_index(); column < op.head_size; column += kThreads) {
+    float result = 0;
+    for (int other = 0; other < team.count; ++other) result += team_results[other * stride + column];
+    store(static_cast<T*>(op.output)[block_index() * op.head_size + column], result / total);
+  }
 }
 
 }  // namespace
 
 void run(const CachedAttention& op, Stream stream) {
-  static_assert(kThreads >= kLargestCachedHead, "a thread writes one element");
   check_head_size(op);
   with_vectors(op.dtype, {op.query, op.keys, op.values}, {op.query_stride, op.head_size},
                [&]<class T, int N> {

@@ -43,7 +43,8 @@ __global__ void __launch_bounds__(kMaxThreads) cross_entropy_kernel(CrossEntropy
     Floats<N> values = load_logits(column);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      values[i] = (expf(values[i] - largest) * inverse_total - (column + i == label ? 1.0F : 0.0F)) * scale;
+      values[i] = (expf(values[i] - largest) * inverse_total - (column + i == label ? 1.0F : 0.0F)) * scale *
+                  op.slope_at(values[i]);
     }
     store_vector<T, N>(op.logits, start + column, values);
   });

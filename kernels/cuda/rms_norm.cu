@@ -20,8 +20,10 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_forward_kernel(RmsNormFo
   for_own_columns<N>(op.width, [&](int64_t column) {
     Floats<N> values = load_vector<T, N>(op.input, start + column);
     const Floats<N> weight = load_vector<T, N>(op.weight, column);
+    const Floats<N> residual = op.residual ? load_vector<T, N>(op.residual, start + column) : Floats<N>{};
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = weight[i] * round_to<T>(values[i] * inverse_rms);
+    for (int i = 0; i < N; ++i)
+      values[i] = (weight[i] + op.weight_offset) * round_to<T>(values[i] * inverse_rms) + residual[i];
     store_vector<T, N>(op.output, block_index() * op.output_stride + column, values);
   });
 }
@@ -39,7 +41,7 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_backward_kernel(RmsNormB
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       normed[i] *= inverse_rms;
-      grad_normed[i] *= weight[i];
+      grad_normed[i] *= weight[i] + op.weight_offset;
     }
   };
 
@@ -63,9 +65,10 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_backward_kernel(RmsNormB
 }  // namespace
 
 void run(const RmsNormForward& op, Stream stream) {
-  with_vectors(op.dtype, {op.input, op.weight, op.output}, {op.width, op.output_stride}, [&]<class T, int N> {
-    launch(rms_norm_forward_kernel<T, N>, op, op.rows, threads_for(op.width / N), stream);
-  });
+  with_vectors(op.dtype, {op.input, op.weight, op.residual, op.output}, {op.width, op.output_stride},
+               [&]<class T, int N> {
+                 launch(rms_norm_forward_kernel<T, N>, op, op.rows, threads_for(op.width / N), stream);
+               });
 }
 
 void run(const RmsNormBackward& op, Stream stream) {

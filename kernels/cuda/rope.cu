@@ -34,6 +34,13 @@ class Piece {
     return values;
   }
 
+  __device__ __forceinline__ Floats<2 * N> load_gains(const void* gain, float offset) const {
+    Floats<2 * N> gains = load(gain);
+#pragma unroll
+    for (int i = 0; i < 2 * N; ++i) gains[i] += offset;
+    return gains;
+  }
+
   __device__ __forceinline__ void save(void* head, const Floats<2 * N>& values) const {
     Floats<N> firsts;
     Floats<N> seconds;
@@ -109,7 +116,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1) rope_forward_kernel(RopeForwar
     for_own_pieces<T, N>(heads, [&](const Piece<T, N>& piece) {
       Floats<2 * N> values = piece.load(input());
       if (gain) {
-        const Floats<2 * N> gains = piece.load(gain);
+        const Floats<2 * N> gains = piece.load_gains(gain, heads.gain_offset);
 #pragma unroll
         for (int i = 0; i < 2 * N; ++i)
           values[i] = round_to<T>(gains[i] * round_to<T>(values[i] * inverse_rms));
@@ -153,7 +160,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1) rope_backward_kernel(RopeBackw
       for_own_pieces<T, N>(heads, [&](const Piece<T, N>& piece) {
         const Floats<2 * N> gradient = unrotated(piece);
         const Floats<2 * N> input = piece.load(fused());
-        const Floats<2 * N> gains = piece.load(gain);
+        const Floats<2 * N> gains = piece.load_gains(gain, heads.gain_offset);
 #pragma unroll
         for (int i = 0; i < 2 * N; ++i) products += gradient[i] * gains[i] * (input[i] * inverse_rms);
       });
@@ -164,8 +171,9 @@ __global__ void __launch_bounds__(kMaxThreads, 1) rope_backward_kernel(RopeBackw
     for_own_pieces<T, N>(heads, [&](const Piece<T, N>& piece) {
       Floats<2 * N> gradient = unrotated(piece);
       if (gain) {
-        const Floats<2 * N> terms = back_through_norm<2 * N>(gradient, piece.load(fused()), piece.load(gain),
-                                                             inverse_rms, projection);
+        const Floats<2 * N> terms =
+            back_through_norm<2 * N>(gradient, piece.load(fused()), piece.load_gains(gain, heads.gain_offset),
+                                     inverse_rms, projection);
         if (op.leaves_gain_terms) piece.save(op.gradient_of<T>(block_index(), head), terms);
       }
       piece.save(fused(), gradient);

@@ -53,6 +53,20 @@ void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::T
   result.add_(is_tall ? sums.t() : sums, scale);
 }
 
+// Calls visit(group, what cuts a matrix to its rows) for each group that has any.
+template <class Visit>
+void for_each_group(const at::Tensor& groups, const Visit& visit) {
+  const std::span all(groups.const_data_ptr<int64_t>(), groups.numel());
+  for (auto first = all.begin(); first != all.end();) {
+    const auto end = std::upper_bound(first, all.end(), *first);
+    visit(*first, [&](const at::Tensor& matrix) {
+      const int64_t tile = matrix.size(0) / groups.numel();
+      return matrix.narrow(0, (first - all.begin()) * tile, (end - first) * tile);
+    });
+    first = end;
+  }
+}
+
 }  // namespace
 
 CpuDevice::CpuDevice(int local_ranks)
@@ -107,6 +121,21 @@ void CpuDevice::accumulate_product(const at::Tensor& sum, const at::Tensor& left
       sum.slice(0, column, column + kColumns).addmm_(piece.to(at::kFloat).t(), wide_right, 1, scale);
     }
   }
+}
+
+void CpuDevice::multiply_grouped(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                                 const at::Tensor& groups, float scale, bool adds) {
+  for_each_group(groups, [&](int64_t group, const auto& rows_of) {
+    multiply(rows_of(result), rows_of(left), right.select(0, group),
+             {.addend = adds ? rows_of(result) : at::Tensor(), .scale = scale});
+  });
+}
+
+void CpuDevice::accumulate_grouped(const at::Tensor& sums, const at::Tensor& left, const at::Tensor& right,
+                                   const at::Tensor& groups, float scale) {
+  for_each_group(groups, [&](int64_t group, const auto& rows_of) {
+    accumulate_product(sums.select(0, group), rows_of(left), rows_of(right), scale);
+  });
 }
 
 std::unique_ptr<Transfer> CpuDevice::start_copy(const at::Tensor& destination, const at::Tensor& source) {

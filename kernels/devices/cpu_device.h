@@ -15,6 +15,10 @@ class CpuDevice : public Device {
                     const ProductTerms& terms) override;
   void accumulate_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                           float scale) override;
+  void multiply_grouped(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                        const at::Tensor& groups, float scale, bool adds) override;
+  void accumulate_grouped(const at::Tensor& sums, const at::Tensor& left, const at::Tensor& right,
+                          const at::Tensor& groups, float scale) override;
   at::Tensor pinned(at::IntArrayRef sizes, at::ScalarType type) const override { return empty(sizes, type); }
   std::unique_ptr<Transfer> start_copy(const at::Tensor& destination, const at::Tensor& source) override;
   int64_t free_bytes() override;

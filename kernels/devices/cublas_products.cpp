@@ -6,6 +6,8 @@
 
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/Exceptions.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
 
 #include <algorithm>
 
@@ -74,6 +76,34 @@ void set_scales(const Operation& operation, const Tensor& of_a, const Tensor& of
 #endif
 }
 
+// The addresses of some of a batch's matrices, worked out on the device.
+Tensor addresses_in(const Tensor& batch, const Tensor& indices) {
+  return indices.mul(batch.stride(0) * batch.element_size())
+      .add_(reinterpret_cast<int64_t>(batch.const_data_ptr()));
+}
+
+Tensor in_tiles(const Tensor& matrix, const Tensor& groups) {
+  return matrix.view({groups.numel(), -1, matrix.size(1)});
+}
+
+void multiply_aligned_groups(const Tensor& result, const Tensor& left, const Tensor& right,
+                             const Tensor& groups, float scale, bool adds) {
+  const bool is_transposed = !right.is_contiguous();
+  const Tensor stored_right = (is_transposed ? right.mT() : right).select(0, 0);
+  const Tensor tiles = at::arange(groups.numel(), groups.options());
+  const Tensor a = addresses_in(right, groups);
+  const Tensor b = addresses_in(in_tiles(left, groups), tiles);
+  const Tensor c = addresses_in(in_tiles(result, groups), tiles);
+  const float beta = adds ? 1 : 0;
+  TORCH_CUDABLAS_CHECK(cublasGemmBatchedEx(
+      at::cuda::getCurrentCUDABlasHandle(), is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
+      static_cast<int>(result.size(1)), static_cast<int>(result.size(0) / groups.numel()),
+      static_cast<int>(left.size(1)), &scale, static_cast<void* const*>(a.data_ptr()), cuda_type_of(right),
+      leading_dimension(stored_right), static_cast<void* const*>(b.data_ptr()), cuda_type_of(left),
+      leading_dimension(left), &beta, static_cast<void* const*>(c.data_ptr()), cuda_type_of(result),
+      leading_dimension(result), static_cast<int>(groups.numel()), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+}
+
 }  // namespace
 
 bool cublas_lt_scales_rows(int major) {
@@ -90,6 +120,41 @@ void accumulate_with_cublas(const Tensor& sum, const Tensor& left, const Tensor&
       cuda_type_of(right), leading_dimension(right), left.const_data_ptr(), cuda_type_of(left),
       leading_dimension(left), &one, sum.data_ptr<float>(), CUDA_R_32F, leading_dimension(sum),
       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+}
+
+void multiply_grouped_with_cublas(const Tensor& result, const Tensor& left, const Tensor& right,
+                                  const Tensor& groups, float scale, bool adds) {
+  const int64_t more_inner = aligned_for_products(left.size(1)) - left.size(1);
+  const int64_t more_columns = aligned_for_products(result.size(1)) - result.size(1);
+  if (more_inner == 0 && more_columns == 0) {
+    multiply_aligned_groups(result, left, right, groups, scale, adds);
+    return;
+  }
+  // cuBLAS cannot see addresses that lie on the device, and takes them to be aligned.
+  const Tensor wide = at::constant_pad_nd(result, {0, more_columns});
+  multiply_aligned_groups(wide, at::constant_pad_nd(left, {0, more_inner}),
+                          at::constant_pad_nd(right, {0, more_columns, 0, more_inner}).contiguous(), groups,
+                          scale, adds);
+  result.copy_(wide.narrow(1, 0, result.size(1)));
+}
+
+void accumulate_grouped_with_cublas(const Tensor& sums, const Tensor& left, const Tensor& right,
+                                    const Tensor& groups, float scale) {
+  const int64_t at_once = std::max<int64_t>(1, kGroupedSumElements / sums.stride(0));
+  const float zero = 0;
+  for (int64_t first = 0; first < groups.numel(); first += at_once) {
+    const Tensor a = in_tiles(right, groups).slice(0, first, first + at_once);
+    const Tensor b = in_tiles(left, groups).slice(0, first, first + at_once);
+    const Tensor parts = sums.new_empty({a.size(0), sums.size(1), sums.size(2)});
+    TORCH_CUDABLAS_CHECK(cublasGemmStridedBatchedEx(
+        at::cuda::getCurrentCUDABlasHandle(), CUBLAS_OP_N, CUBLAS_OP_T, static_cast<int>(sums.size(2)),
+        static_cast<int>(sums.size(1)), static_cast<int>(a.size(1)), &scale, a.const_data_ptr(),
+        cuda_type_of(a), leading_dimension(right), a.stride(0), b.const_data_ptr(), cuda_type_of(b),
+        leading_dimension(left), b.stride(0), &zero, parts.data_ptr(), CUDA_R_32F,
+        static_cast<int>(sums.size(2)), parts.stride(0), static_cast<int>(a.size(0)), CUBLAS_COMPUTE_32F,
+        CUBLAS_GEMM_DEFAULT));
+    sums.index_add_(0, groups.slice(0, first, first + at_once), parts);
+  }
 }
 
 bool multiply_with_cublas_lt(const Tensor& result, const Tensor& left, const Tensor& right,

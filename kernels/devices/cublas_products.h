@@ -2,12 +2,18 @@
 
 #include "kernels/device.h"
 
-// The two products that LibTorch's operators lack, on its cuBLAS handles.
+// The products that LibTorch's operators lack, on its cuBLAS handles.
 namespace ringtune {
 
 // Device::accumulate_product, which adds 16-bit products to a float32 sum.
 void accumulate_with_cublas(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right,
                             float scale);
+
+// Device's grouped products, as batches with an entry for each tile.
+void multiply_grouped_with_cublas(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                                  const at::Tensor& groups, float scale, bool adds);
+void accumulate_grouped_with_cublas(const at::Tensor& sums, const at::Tensor& left, const at::Tensor& right,
+                                    const at::Tensor& groups, float scale);
 
 // Whether cuBLASLt takes FP8 operands with a scale for each row and each column, on a card of this
 // generation.

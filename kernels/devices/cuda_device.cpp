@@ -116,6 +116,16 @@ class CudaDevice final : public Device {
     accumulate_with_cublas(sum, left, right, scale);
   }
 
+  void multiply_grouped(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                        const at::Tensor& groups, float scale, bool adds) override {
+    multiply_grouped_with_cublas(result, left, right, groups, scale, adds);
+  }
+
+  void accumulate_grouped(const at::Tensor& sums, const at::Tensor& left, const at::Tensor& right,
+                          const at::Tensor& groups, float scale) override {
+    accumulate_grouped_with_cublas(sums, left, right, groups, scale);
+  }
+
   cuda::Stream stream() const override { return compute_.stream(); }
   void synchronize() override { compute_.synchronize(); }
 

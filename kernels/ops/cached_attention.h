@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -7,7 +8,7 @@
 
 namespace ringtune {
 
-inline constexpr int kLargestCachedHead = 256;
+inline constexpr int kLargestCachedHead = 512;
 
 // One step of generation: each query attends to the cache's slots that its list names.
 // Beams share slots through their lists, so a cache is never copied or reordered.
@@ -23,10 +24,15 @@ struct CachedAttention {
   int64_t query_stride;    // elements from one row to the next
   int64_t rows;
   int64_t heads;
-  int64_t key_heads;  // divides heads
-  int64_t head_size;  // at most kLargestCachedHead
-  int64_t window;     // above 0, only so many slots at the end of a list count
-  float scale;        // of the scores
+  int64_t key_heads;   // divides heads
+  int64_t head_size;   // at most kLargestCachedHead
+  int64_t window;      // above 0, only so many slots at the end of a list count
+  float scale;         // of the scores
+  float soft_cap = 0;  // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
+
+  RINGTUNE_HOST_DEVICE float score_of(float product) const {
+    return soft_cap > 0 ? soft_cap * tanhf(scale * product / soft_cap) : scale * product;
+  }
 };
 
 inline void check_head_size(const CachedAttention& op) {

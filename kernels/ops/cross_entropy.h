@@ -15,6 +15,14 @@ struct CrossEntropy {
   int64_t rows;
   int64_t classes;
   int64_t stride;  // the columns past the classes are padding, and become 0
+  // Above 0, the logits are cap * tanh(raw / cap) for a cap of 1 / inverse_cap, and the gradient is the raw
+  // ones'.
+  float inverse_cap = 0;
+
+  RINGTUNE_HOST_DEVICE float slope_at(float logit) const {
+    const float share = inverse_cap > 0 ? logit * inverse_cap : 0;
+    return share * share < 1 ? 1 - share * share : 0;
+  }
 };
 
 }  // namespace ringtune

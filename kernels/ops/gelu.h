@@ -37,14 +37,14 @@ struct GeluGate {
 };
 
 inline constexpr float kNormalPeak = 0.39894228F;  // 1 / sqrt(2 pi)
+inline constexpr float kGeluLinear = 4 * kNormalPeak;
+inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which takes one exponential.
 template <class Exp>
 RINGTUNE_HOST_DEVICE GeluGate tanh_gate(float x, const Exp& exp) {
-  constexpr float kLinear = 4 * kNormalPeak;
-  constexpr float kCubic = 0.044715F * kLinear;
-  const float sigmoid = 1 / (1 + exp(-x * (kLinear + kCubic * x * x)));
-  return {sigmoid, sigmoid * (1 - sigmoid) * (kLinear + 3 * kCubic * x * x)};
+  const float sigmoid = 1 / (1 + exp(-x * (kGeluLinear + kGeluCubic * x * x)));
+  return {sigmoid, sigmoid * (1 - sigmoid) * (kGeluLinear + 3 * kGeluCubic * x * x)};
 }
 
 }  // namespace ringtune

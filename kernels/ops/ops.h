@@ -5,6 +5,7 @@
 #include "kernels/ops/adamw.h"
 #include "kernels/ops/adamw_8bit.h"
 #include "kernels/ops/cached_attention.h"
+#include "kernels/ops/causal_conv.h"
 #include "kernels/ops/choose_tokens.h"
 #include "kernels/ops/column_sum.h"
 #include "kernels/ops/cross_entropy.h"
@@ -12,29 +13,30 @@
 #include "kernels/ops/fill_uniform.h"
 #include "kernels/ops/fp8.h"
 #include "kernels/ops/gelu.h"
+#include "kernels/ops/glu.h"
 #include "kernels/ops/l2_norm.h"
 #include "kernels/ops/layer_norm.h"
 #include "kernels/ops/lora_a.h"
 #include "kernels/ops/nf4.h"
 #include "kernels/ops/rms_norm.h"
 #include "kernels/ops/rope.h"
-#include "kernels/ops/swiglu.h"
 
 struct CUstream_st;
 
 // An op is a struct of raw operands, with one implementation in cpu/ and one in cuda/. Neither sees LibTorch.
 namespace ringtune {
 
-using Op = std::variant<AdamW, AdamW8Bit, CachedAttention, ChooseTokens, ColumnSum, CrossEntropy, Dropout,
-                        FillUniform, Fp8Quantize, GeluBackward, GeluForward, L2Norm, LayerNormBackward,
-                        LayerNormForward, LoraAForward, LoraAInputGradient, LoraAWeightGradient, Nf4Expand,
-                        Nf4Quantize, Nf4QuantizeScales, RmsNormBackward, RmsNormForward, RopeBackward,
-                        RopeForward, SwiGluBackward, SwiGluForward>;
+using Op = std::variant<AdamW, AdamW8Bit, CachedAttention, CausalConv, ChooseTokens, ColumnSum, CrossEntropy,
+                        Dropout, FillUniform, Fp8Quantize, GeluBackward, GeluForward, GluBackward, GluForward,
+                        L2Norm, LayerNormBackward, LayerNormForward, LoraAForward, LoraAInputGradient,
+                        LoraAWeightGradient, Nf4Expand, Nf4Quantize, Nf4QuantizeScales, RmsNormBackward,
+                        RmsNormForward, RopeBackward, RopeForward>;
 
 namespace cpu {
 void run(const AdamW& op);
 void run(const AdamW8Bit& op);
 void run(const CachedAttention& op);
+void run(const CausalConv& op);
 void run(const ChooseTokens& op);
 void run(const ColumnSum& op);
 void run(const CrossEntropy& op);
@@ -43,6 +45,8 @@ void run(const FillUniform& op);
 void run(const Fp8Quantize& op);
 void run(const GeluBackward& op);
 void run(const GeluForward& op);
+void run(const GluBackward& op);
+void run(const GluForward& op);
 void run(const L2Norm& op);
 void run(const LayerNormBackward& op);
 void run(const LayerNormForward& op);
@@ -56,8 +60,6 @@ void run(const RmsNormBackward& op);
 void run(const RmsNormForward& op);
 void run(const RopeBackward& op);
 void run(const RopeForward& op);
-void run(const SwiGluBackward& op);
-void run(const SwiGluForward& op);
 }  // namespace cpu
 
 namespace cuda {
@@ -65,6 +67,7 @@ using Stream = CUstream_st*;
 void run(const AdamW& op, Stream stream);
 void run(const AdamW8Bit& op, Stream stream);
 void run(const CachedAttention& op, Stream stream);
+void run(const CausalConv& op, Stream stream);
 void run(const ChooseTokens& op, Stream stream);
 void run(const ColumnSum& op, Stream stream);
 void run(const CrossEntropy& op, Stream stream);
@@ -73,6 +76,8 @@ void run(const FillUniform& op, Stream stream);
 void run(const Fp8Quantize& op, Stream stream);
 void run(const GeluBackward& op, Stream stream);
 void run(const GeluForward& op, Stream stream);
+void run(const GluBackward& op, Stream stream);
+void run(const GluForward& op, Stream stream);
 void run(const L2Norm& op, Stream stream);
 void run(const LayerNormBackward& op, Stream stream);
 void run(const LayerNormForward& op, Stream stream);
@@ -86,8 +91,6 @@ void run(const RmsNormBackward& op, Stream stream);
 void run(const RmsNormForward& op, Stream stream);
 void run(const RopeBackward& op, Stream stream);
 void run(const RopeForward& op, Stream stream);
-void run(const SwiGluBackward& op, Stream stream);
-void run(const SwiGluForward& op, Stream stream);
 }  // namespace cuda
 
 }  // namespace ringtune

@@ -4,7 +4,8 @@
 
 namespace ringtune {
 
-// output = weight * round(input / rms(input)). The rounding to `dtype` comes first, as in transformers.
+// output = (weight + weight_offset) * round(input / rms(input)) + residual. The rounding to `dtype` comes
+// first, as in transformers.
 struct RmsNormForward {
   static constexpr const char* kName = "rms_norm_forward";
   DType dtype;
@@ -16,6 +17,8 @@ struct RmsNormForward {
   int64_t width;
   float epsilon;
   int64_t output_stride;  // elements from one row to the next
+  float weight_offset = 0;
+  const void* residual = nullptr;  // [rows, width]; may be null
 };
 
 struct RmsNormBackward {
@@ -29,6 +32,7 @@ struct RmsNormBackward {
   void* grad_input;
   int64_t rows;
   int64_t width;
+  float weight_offset = 0;
 };
 
 }  // namespace ringtune

@@ -22,6 +22,7 @@ struct RopeHeads {
   int head_size;
   int rotary_size;  // even, and may be 0
   float epsilon;
+  float gain_offset = 0;  // is added to both gains
 
   RINGTUNE_HOST_DEVICE int rotated_heads() const { return query_heads + key_heads; }
   RINGTUNE_HOST_DEVICE int all_heads() const { return query_heads + 2 * key_heads; }

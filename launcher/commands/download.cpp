@@ -6,6 +6,7 @@
 #include "core/support/activity.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
+#include "core/weights/saved_tokenizer.h"
 #include "distributed/collectives/together.h"
 #include "launcher/commands/command.h"
 #include "launcher/job/job.h"
@@ -20,9 +21,12 @@ ModelFiles fetch(const FrozenOptions& options) {
                    options.model().cache_dir);
   const JsonFields config(files.require("config.json"));
   // The small files come first: a model that cannot be trained is not worth its gigabytes.
-  declare_model(config);
+  const bool is_wrapped = declare_model(config)->traits().is_wrapped;
   const TokenizerFiles tokenizer(files, config, options.model().adapter);
   files.find("generation_config.json");
+  for (const char* name : kProcessorFiles) {
+    if (is_wrapped) files.find(name);
+  }
   if (!options.model().random_init) open_weight_files(files);
   return files;
 }

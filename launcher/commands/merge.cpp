@@ -42,7 +42,10 @@ bool chooses_4_bits(const Invocation& invocation, const Options& options,
   Options scoring = options;
   scoring.dtype = Precision::kAuto;  // the option is that of the files
   scoring.predict_with_generate = false;
-  const Worker worker(invocation.world, scoring, invocation.open_device);
+  Worker worker(invocation.world, scoring, invocation.open_device);
+  worker.take_dtype(
+      resolve_options(invocation.world, FrozenOptions(scoring), {JobKind::kEvaluate, worker.spec()})
+          .options.device());
   const auto loss_on = [&](bool in_4_bits) {
     const double loss =
         FileBackedModel(invocation.world, on_base(scoring, in_4_bits), JobKind::kEvaluate, worker.compute())
@@ -105,13 +108,16 @@ void merge(const Invocation& invocation) {
                         settled.model().model_name_or_path, name_of(dtype)));
   int64_t elements = 0;
   for (const Weight& weight : adapted->job().model->layers().weights) elements += weight.elements();
-  check_room(settled, elements * size_of(dtype));
+  const std::vector<CarriedTensor> towers = adapted->towers();
+  int64_t bytes = elements * size_of(dtype);
+  for (const CarriedTensor& tensor : towers) bytes += tensor.stored->bytes;
+  check_room(settled, bytes);
   const Tensor expected = adapted->probe();
-  ResultWriter writer(options.output_dir, elements * size_of(dtype));
+  ResultWriter writer(options.output_dir, bytes);
   TrainingRecord merged_record = record_of(adapted->job());
   merged_record.load_in_4bit = false;
   save_companions(writer, adapted->job(), merged_record);
-  save_as_plain_model(writer, adapted->job(), dtype,
+  save_as_plain_model(writer, adapted->job(), dtype, towers,
                       [&](const Weight& weight) { return adapted->merged(weight); });
   writer.publish([](const std::string& name) { return is_result_file(name, Output::kModel); });
   adapted.reset();

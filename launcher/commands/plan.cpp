@@ -32,8 +32,8 @@ int imagined_ranks(const FrozenOptions& options) {
                           options.slurm().gpus_per_node.value_or(options.device().nproc.value_or(1)));
 }
 
-AvailableDevice own_device(const Invocation& invocation, int ranks) {
-  Worker worker(invocation.world, invocation.options.device(), invocation.open_device);
+AvailableDevice own_device(const Invocation& invocation, const FrozenOptions& options, int ranks) {
+  Worker worker(invocation.world, options.device(), invocation.open_device);
   worker.connect();
   AvailableDevice device{worker.spec(), worker.free_memory(), worker.device().traits().name};
   // The ranks that --nproc would start share this node.
@@ -178,8 +178,12 @@ void plan(const Invocation& invocation) {
       ranks = imagines ? imagined_ranks(options) : static_cast<int>(local_ranks_wanted(options.device()));
     if (imagines) device = imagined_device(options, card_of(options.slurm().gpu), ranks);
   });
-  if (!imagines) device = own_device(invocation, ranks);
+  if (!imagines) device = own_device(invocation, options, ranks);
   const Job job = open_job(world, options, {JobKind::kTrain, device.spec});
+  // The model may have ruled float16 out.
+  if (device.spec.dtype == DType::kFloat16 && job.options.device().dtype != Precision::kFloat16)
+    device = imagines ? imagined_device(job.options, card_of(options.slurm().gpu), ranks)
+                      : own_device(invocation, job.options, ranks);
   as_first_rank(world, [&] { print_plan(job, device); });
 }
 

@@ -95,7 +95,7 @@ Checked check_job(Communicator& world, const FrozenOptions& of_ranks, const Slur
   check_room(job->options, 4 * weights.parameters().count());
   log::note(fmt::format("Job: {} of {}, on {}", count_of(batches.total_steps(), "step"),
                         count_of(batches.batch_size(), "row"), count_of(request.ranks, "rank")));
-  checked.host_bytes = check_memory(*job, weights, device);
+  checked.host_bytes = check_memory(*job, weights, imagined_device(job->options, card, request.ranks));
   if (card == nullptr && !asked.memory_limit)
     log::note("Memory is planned when the job starts. With memory_limit or gpu, it would be checked now.");
   return checked;

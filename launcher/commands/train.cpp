@@ -102,7 +102,8 @@ void train(const Invocation& invocation) {
 
   TrainingStep step(worker->ranks(),
                     {batches, job->data, *job->task, job->model->block_costs(), world.size()},
-                    {worker->compute(), *job->model, *job->task, parameters, model.training_plans()},
+                    {worker->compute(), *job->model, *job->task, parameters, model.training_plans(),
+                     options.optimizer().router_aux_loss_coef.value_or(0)},
                     *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps);
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);

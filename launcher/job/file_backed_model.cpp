@@ -4,7 +4,9 @@
 #include <array>
 
 #include "core/infer/evaluation.h"
+#include "core/layers/experts.h"
 #include "core/support/error.h"
+#include "core/weights/weight_names.h"
 
 namespace ringtune {
 namespace {
@@ -16,6 +18,18 @@ constexpr std::array kProbeTexts{"The ferry leaves at nine, unless the fog has n
 // Each pass reads all the weights again, so the passes are long.
 constexpr Plan kScoringPlan{
     .micro_batch_tokens = 4096, .planned_tokens = 4096, .mlp_tile_tokens = 1024, .loss_chunk_rows = 256};
+
+// Any weight but a linear layer's frozen matrix.
+Tensor merged_table(const Weight& weight, const Layers& layers) {
+  const auto head = std::ranges::find(layers.lm_heads, &weight, &LmHead::matrix);
+  const Tensor change = head != layers.lm_heads.end() ? head->lora.change_of(module_of(weight)) : Tensor();
+  if (change.defined()) return change.add_(weight.value);
+  if (weight.trained_rows == nullptr) return weight.value;
+  Tensor table = weight.value.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  for (int64_t index = 0; const int64_t row : weight.trained_row_ids)
+    table.select(0, row).copy_(weight.trained_rows->master.select(0, index++));
+  return table;
+}
 
 }  // namespace
 
@@ -45,7 +59,7 @@ double FileBackedModel::loss() const {
 }
 
 Tensor FileBackedModel::merged(const Weight& weight) const {
-  if (weight.value.defined()) return weight.value;
+  if (weight.value.defined()) return merged_table(weight, job_.model->layers());
   for (const Linear& linear : job_.model->layers().linears) {
     const auto projection = std::ranges::find(linear.projections, &weight, &Projection::matrix);
     if (projection == linear.projections.end()) continue;
@@ -54,6 +68,7 @@ Tensor FileBackedModel::merged(const Weight& weight) const {
                        weight_format(job_.options.peft(), compute_.dtype, compute_.device.traits().is_gpu,
                                      WeightStorage::kInFiles),
                        matrix, compute_.device);
+    if (linear.experts > 0 && !linear.lora.empty()) return matrix.add_(lora_change_of_experts(linear));
     const Tensor change = linear.lora.change_of(projection->module);
     return change.defined() ? matrix.add_(change) : matrix;
   }

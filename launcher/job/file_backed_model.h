@@ -9,6 +9,7 @@ class FileBackedModel {
  public:
   FileBackedModel(Communicator& world, const FrozenOptions& asked, JobKind kind, const Compute& compute);
 
+  std::vector<CarriedTensor> towers() const { return weights_.source().towers(job_.model->layers()); }
   const Job& job() const { return job_; }
 
   // The model's logits for a few fixed texts.

@@ -1,8 +1,10 @@
 #include "launcher/job/job.h"
 
+#include "core/checkpoint/earlier_run.h"
 #include "core/infer/evaluation.h"
 #include "core/optim/lr_scheduler.h"
 #include "core/options/batch_options.h"
+#include "core/options/data_options.h"
 #include "core/options/model_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
@@ -11,22 +13,37 @@
 #include "core/support/log.h"
 #include "core/support/units.h"
 #include "core/train/evaluation_policy.h"
-#include "core/weights/trained_weights.h"
 #include "distributed/collectives/together.h"
+#include "launcher/job/added_tokens.h"
 #include "launcher/job/job_data.h"
 #include "launcher/job/job_generation.h"
-#include "models/families.h"
 
 namespace ringtune {
 namespace {
 
+// A run that is under way goes on with the rows that it trains, which may include its EOS.
+void choose_trained_tokens(const Job& job, AdapterConfig& adapter, const EarlierRun* earlier) {
+  if (std::error_code absent;
+      earlier != nullptr && exists(Path(earlier->place()) / kAdapterConfigFile, absent)) {
+    adapter.trained_tokens() = AdapterConfig(earlier->place()).trained_tokens();
+    return;
+  }
+  const std::vector<std::string>& tokens = job.options.data().additional_special_tokens;
+  if (tokens.empty()) return;
+  const Tokenizer tokenizer = job.tokenizer.load();
+  std::vector<int64_t> ids(tokens.size());
+  std::ranges::transform(tokens, ids.begin(),
+                         [&](const std::string& token) { return tokenizer.id_of(token).value_or(0); });
+  train_tokens(adapter, job.model->layers(), ids);
+}
+
 Job read_job(ResolvedJob resolved, const JobRequest& request) {
   const TokenizerFiles tokenizer(resolved.files, *resolved.config, resolved.options.model().adapter);
-  std::unique_ptr<Model> model = declare_model(*resolved.config);
-  Job job{std::move(resolved), request.kind, request.earlier != nullptr, std::move(model), tokenizer};
+  Job job{std::move(resolved), request.kind, request.earlier != nullptr, nullptr, tokenizer};
+  declare_model_with_tokens(job);
   const FrozenOptions& options = job.options;
   if (!job.adapter && job.trains() && options.peft().use_peft)
-    job.adapter.emplace(options.peft(), linear_modules(job.model->layers()));
+    job.adapter.emplace(options.peft(), job.model->layers());
 
   job.task = job.task_type->create({.model = job.model->traits(),
                                     .config = *job.config,
@@ -37,6 +54,13 @@ Job read_job(ResolvedJob resolved, const JobRequest& request) {
                                     .trains = job.trains()});
   read_data(job);
   job.task->add_head(*job.model, job.adapter ? &*job.adapter : nullptr, job.saved_adapter.get());
+  mark_new_rows(job, job.model->layers());
+  if (job.trains() && job.adapter && !job.saved_adapter)
+    choose_trained_tokens(job, *job.adapter, request.earlier);
+  if (job.trains() && !job.task_type->generates_text && !job.model->traits().has_sequence_class) {
+    job.warnings.push_back(fmt::format("transformers has no class {}, so only ringtune will load the result.",
+                                       job.model->traits().class_name(job.task_type->hub.architecture)));
+  }
   if (job.trains()) job.task->describe(job.data, job.notes);
   if (job.task_type->generates_text) prepare_generation(job);
   return job;
@@ -83,11 +107,16 @@ std::vector<Metric> Job::metrics() const {
 
 nlohmann::ordered_json Job::recorded_options() const {
   nlohmann::ordered_json recorded = options.as_json();
-  for (const std::string& module : added_modules) recorded["lora_modules_to_save"].push_back(module);
   if (!saved_adapter || !adapter || !options.peft().lora_target_modules.empty()) return recorded;
-  std::vector<std::string> modules = linear_modules(model->layers());
-  if (std::erase_if(modules, [&](const std::string& module) { return !adapter->shape_for(module); }) > 0)
-    recorded["lora_target_modules"] = modules;
+  std::vector<std::string> chosen;
+  bool has_all = true;
+  for (const LoraSite& site : lora_sites(model->layers())) {
+    if (!site.is_default) continue;
+    const bool is_chosen = adapter->shape_for(site).has_value();
+    if (is_chosen) chosen.push_back(site.name);
+    has_all = has_all && is_chosen;
+  }
+  if (!has_all) recorded["lora_target_modules"] = chosen;
   return recorded;
 }
 

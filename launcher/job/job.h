@@ -33,7 +33,9 @@ struct Job : ResolvedJob {
   std::optional<Path> generation_config;         // the base model's file
   std::optional<GenerationSettings> generation;  // set when text is to be generated
 
-  std::vector<std::string> added_modules;  // that the adapter must save, though no option names them
+  std::vector<int64_t> new_token_ids;  // that this job has added to the tokenizer
+  int64_t grown_rows = 0;              // of the embedding and the head, over the base model's
+
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 

@@ -9,6 +9,7 @@
 #include "core/support/log.h"
 #include "core/weights/trained_weights.h"
 #include "distributed/collectives/together.h"
+#include "launcher/job/added_tokens.h"
 
 namespace ringtune {
 namespace {
@@ -37,7 +38,7 @@ JobWeights::JobWeights(Communicator& world, Job& job) : job_(job) {
   together(world, [&] {
     if (job.adapter) attach_adapter(layers, *job.adapter, options, parameters_);
     if (!job.saved_adapter) return;
-    job.saved_adapter->check(parameters_);
+    job.saved_adapter->check(layers, parameters_);
     adapter_print = job.saved_adapter->fingerprint().substr(0, 12);
   });
   require_same(world, "their adapter", adapter_print);
@@ -50,6 +51,7 @@ JobWeights::JobWeights(Communicator& world, Job& job) : job_(job) {
         WeightSource::Fresh{static_cast<uint64_t>(options.batch().seed), job.model->traits().weight_deviation,
                             stored_dtype_of(job)});
     source_->locate(layers);
+    if (job.saved_adapter) job.saved_adapter->replace_tables(layers, *source_);
     if (job_.trains() && !job.adapter) train_all_weights(layers, parameters_);
     base_fingerprint_ = source_->fingerprint().substr(0, 12);
   });
@@ -63,7 +65,9 @@ JobWeights::JobWeights(Communicator& world, Job& job) : job_(job) {
 void JobWeights::make_eos_trainable(Communicator& world) {
   for (const LmHead& head : job_.model->layers().lm_heads) {
     const Weight& matrix = *head.matrix;
-    if (!job_.adapter || matrix.trained != nullptr || job_.eos_id < 0 || job_.eos_id >= head.rows()) continue;
+    if (!job_.adapter || matrix.trained != nullptr || job_.eos_id < 0 || job_.eos_id >= head.rows() ||
+        !head.lora.empty() || std::ranges::count(matrix.trained_row_ids, job_.eos_id) > 0)
+      continue;
     std::string cause;
     as_first_rank(world, [&] {
       const int64_t twins = source_->count_twins(matrix, job_.eos_id);
@@ -79,11 +83,16 @@ void JobWeights::make_eos_trainable(Communicator& world) {
     cause = world.broadcast(cause);
     if (cause.empty()) continue;
 
-    const std::string module = matrix.name.substr(0, matrix.name.rfind('.'));
-    log::note(fmt::format("The {}. {} is therefore trained too, and saved with the adapter.", cause, module));
-    job_.added_modules.push_back(module);
-    job_.adapter->also_save(module);
-    train_saved_modules(job_.model->layers(), *job_.adapter, parameters_);
+    log::note(fmt::format("The {}. That token's own rows are therefore trained too.", cause));
+    Layers& layers = job_.model->layers();
+    train_tokens(*job_.adapter, layers, std::array{int64_t{job_.eos_id}});
+    // The parameters are declared anew, since a table's trained rows are one tensor.
+    parameters_ = {};
+    for (Weight& weight : layers.weights) {
+      weight.trained = weight.trained_rows = nullptr;
+      weight.trained_row_ids.clear();
+    }
+    attach_adapter(layers, *job_.adapter, job_.options, parameters_);
   }
 }
 

@@ -25,7 +25,7 @@ class JobWeights {
   void compact(const Compute& compute);
 
  private:
-  // Collective. Trains the output layer too, if LoRA alone could not teach the model to stop.
+  // Collective. Trains the EOS token's rows too, if LoRA alone could not teach the model to stop.
   void make_eos_trainable(Communicator& world);
 
   Job& job_;

@@ -24,6 +24,8 @@ RunFacts facts_of(const Job& job, const JobWeights& weights) {
                  .task = job.task_type,
                  .model_commit = job.files.commit(),
                  .is_base_quantised = weights.source().is_quantised(),
+                 .is_wrapped = job.model->traits().is_wrapped,
+                 .resized_vocabulary = job.grown_rows != 0 ? job.model->traits().vocabulary : 0,
                  .trained_values = weights.parameters().count()};
   if (job.trains()) {
     facts.train_rows = job.data.size();
@@ -50,6 +52,7 @@ std::vector<RankFacts> gather_ranks(Communicator& world, const Worker& worker, c
 LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, JobWeights& weights)
     : world_(world), compute_(worker.compute()), job_(job), facts_(facts_of(job, weights)) {
   const activity::PhaseScope phase({"loading the weights"});
+  worker.take_dtype(job.options.device());
   worker.connect();
   plan(worker, weights);
   facts_.planned_bytes = world.largest(facts_.planned_bytes);

@@ -182,7 +182,7 @@ MemoryNeeds memory_needs_without_weights(const Job& job, const TrainingMethod& m
   const std::unique_ptr<Model> model = declare_model(*job.config);
   Layers& layers = model->layers();
   std::optional<AdapterConfig> adapter = job.adapter;
-  if (!adapter && method.peft.use_peft) adapter.emplace(method.peft, linear_modules(layers));
+  if (!adapter && method.peft.use_peft) adapter.emplace(method.peft, layers);
   job.task->add_head(*model, adapter ? &*adapter : nullptr, job.saved_adapter.get());
 
   const WeightSource source(job.files.name(), {}, {.dtype = stored_dtype_of(job)});
@@ -190,7 +190,7 @@ MemoryNeeds memory_needs_without_weights(const Job& job, const TrainingMethod& m
   Parameters parameters;
   if (adapter) {
     attach_adapter(layers, *adapter, job.options, parameters);
-    if (job.saved_adapter) job.saved_adapter->check(parameters);
+    if (job.saved_adapter) job.saved_adapter->check(layers, parameters);
   } else {
     train_all_weights(layers, parameters);
   }

@@ -11,6 +11,7 @@
 #include "core/tasks/saved_head.h"
 #include "core/tasks/task_table.h"
 #include "distributed/collectives/together.h"
+#include "launcher/job/added_tokens.h"
 #include "launcher/job/data_role.h"
 #include "models/families.h"
 
@@ -31,11 +32,11 @@ void take_from_earlier_run(const EarlierRun& earlier, Options& options) {
       task.is_string() && find_task(task.get<std::string>()) != nullptr)
     task.get_to(options.task);
   if (const OrderedJson labels = recorded("labels"); labels.is_array()) labels.get_to(options.labels);
-  // The run may have added its output layer to those that were asked for.
-  const OrderedJson saved = earlier.recorded("lora_modules_to_save");
-  if (std::ranges::count(saved, OrderedJson("lm_head")) > 0 &&
-      std::ranges::count(options.lora_modules_to_save, "lm_head") == 0)
-    options.lora_modules_to_save.emplace_back("lm_head");
+  // The run may have added its template's tokens to those that were asked for.
+  std::vector<std::string>& tokens = options.additional_special_tokens;
+  if (const OrderedJson all = earlier.recorded("additional_special_tokens");
+      all.is_array() && all.size() > tokens.size() && std::equal(tokens.begin(), tokens.end(), all.begin()))
+    all.get_to(tokens);
   // Labels that are now joined or refused were classes of their own.
   if (earlier.has_older_token_rules() && options.labels.empty()) options.labels = earlier.classes();
   // The run has chosen its method, so a recipe need not.
@@ -119,6 +120,23 @@ void take_from_model(const JsonFields& config, const Model::Traits& traits, bool
     options.load_in_4bit = true;
 }
 
+void take_template_tokens(const ResolvedJob& job, const Model::Traits& traits, Options& options) {
+  if (options.chat_template.empty() || traits.is_encoder_decoder()) return;
+  const TokenizerFiles tokenizer(job.files, *job.config, "");
+  std::vector<std::string>& tokens = options.additional_special_tokens;
+  for (const std::string& token :
+       tokens_for_borrowed_template(options, tokenizer, tokenizer.text_model(*job.config, traits))) {
+    if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  }
+}
+
+// Only a mixture of experts has a balance loss.
+void take_balance_loss(const Model::Traits& traits, const TaskType& task, Options& options) {
+  if (!traits.router_aux_loss_coef) options.router_aux_loss_coef.reset();
+  if (!options.router_aux_loss_coef && task.generates_text)
+    options.router_aux_loss_coef = traits.router_aux_loss_coef;
+}
+
 const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits, const Options& options,
                             JobKind kind) {
   if (options.task != kAutoTask) return *find_task(options.task);
@@ -158,10 +176,15 @@ void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& opt
     options.max_length.reset();
 }
 
-void take_from_devices(const DeviceSpec& device, Options& options) {
+void take_from_devices(const DeviceSpec& device, const Model::Traits& traits, Options& options) {
+  const bool would_overflow =
+      traits.overflows_float16 && options.dtype == Precision::kAuto && device.dtype == DType::kFloat16;
+  if (would_overflow)
+    log::note(fmt::format("{} overflows float16, and not every GPU here has bfloat16, so it runs in float32.",
+                          traits.family));
   options.device = device.on_gpu ? DeviceChoice::kCuda : DeviceChoice::kCpu;
   options.dtype = device.dtype == DType::kFloat16 ? Precision::kFloat16 : Precision::kBfloat16;
-  if (device.dtype == DType::kFloat32) options.dtype = Precision::kFloat32;
+  if (device.dtype == DType::kFloat32 || would_overflow) options.dtype = Precision::kFloat32;
   if (options.fp8) check_fp8(device);
 }
 
@@ -214,11 +237,13 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
     job = std::make_unique<ResolvedJob>(ResolvedJob{asked, nullptr, files, config, adapter, nullptr, record});
     if (adapter) job->saved_adapter = std::make_unique<SavedAdapter>(options.adapter);
     take_from_model(*config, traits, trains, options);
+    if (trains && !adapter && request.earlier == nullptr) take_template_tokens(*job, traits, options);
 
     job->task_type = &choose_task(*job, traits, options, request.kind);
     take_task(*job->task_type, traits.kind, request.kind, options);
+    take_balance_loss(traits, *job->task_type, options);
 
-    if (request.device) take_from_devices(*request.device, options);
+    if (request.device) take_from_devices(*request.device, traits, options);
     if (request.device && trains) take_global_batch(request.earlier, request.device->ranks, options);
     job->options = FrozenOptions(options);
   });

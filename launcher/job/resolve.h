@@ -42,7 +42,7 @@ struct ResolvedJob {
 //   1. the earlier run that is resumed;
 //   2. the adapter's adapter_config.json;
 //   3. the ringtune.json of the adapter or the model;
-//   4. the model's config.json;
+//   4. the model's config.json, and a borrowed chat template's tokenizer;
 //   5. for the task, the saved head or the data's columns;
 //   6. the devices and their number.
 ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, const JobRequest& request);

@@ -36,18 +36,25 @@ void save_companions(FolderWriter& writer, const Job& job, const TrainingRecord&
   writer.add_text(kRecordFile, record.as_text());
   save_tokenizer(writer, job.tokenizer.by_name(), *job.config, job.options.data().eos_token,
                  job.chat_template);
+  for (const char* name : kProcessorFiles) {
+    const bool is_plain_wrapper =
+        job.model->traits().is_wrapped && (!job.adapter || job.kind == JobKind::kMerge);
+    if (const auto path = is_plain_wrapper ? job.files.find(name) : std::nullopt)
+      writer.add_text(name, read_file(*path));
+  }
   if (job.task_type->generates_text)
     writer.add_text(kGenerationConfigFile,
                     json_text(taught_generation_config(generating_model(job)), 2) + "\n");
 }
 
 void save_as_plain_model(FolderWriter& writer, const Job& job, DType dtype,
+                         std::span<const CarriedTensor> towers,
                          const std::function<Tensor(const Weight&)>& value_of) {
   Json config = job.config->json();
-  config["architectures"] = {
-      fmt::format("{}{}", job.model->traits().family, job.task_type->hub.architecture)};
+  config["architectures"] = {job.model->traits().class_name(job.task_type->hub.architecture)};
   job.task->add_to_config(config);
-  save_plain_model(writer, {std::move(config), dtype, job.options.output().max_shard_size.value_or(2 * kGiB)},
+  save_plain_model(writer,
+                   {std::move(config), dtype, job.options.output().max_shard_size.value_or(2 * kGiB), towers},
                    job.model->layers(), value_of);
 }
 

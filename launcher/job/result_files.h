@@ -15,8 +15,9 @@ TrainingRecord record_of(const Job& job);
 // The record, the tokenizer and the generation settings.
 void save_companions(FolderWriter& writer, const Job& job, const TrainingRecord& record);
 
-// The model's weights and its config.json. It reads no file.
+// The model's weights and its config.json. It opens no file.
 void save_as_plain_model(FolderWriter& writer, const Job& job, DType dtype,
+                         std::span<const CarriedTensor> towers,
                          const std::function<Tensor(const Weight&)>& value_of);
 
 }  // namespace ringtune

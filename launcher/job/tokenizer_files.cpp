@@ -32,6 +32,11 @@ TokenizerFiles::TokenizerFiles(const ModelFiles& model, const JsonFields& config
   for (const char* name : kTokenizerFiles) {
     if (const auto path = source.find(name)) files_[name] = *path;
   }
+  // Some wrappers keep their template for their processor alone.
+  if (config.has("text_config") && !files_.contains("chat_template.jinja")) {
+    if (const auto path = source.find("chat_template.json"))
+      write("chat_template.jinja", JsonFields(*path).require<std::string>("chat_template"));
+  }
   if (files_.contains("tokenizer.json")) return;
   if (source.has("vocab.json")) {
     convert_vocabulary(source, config);
@@ -51,16 +56,52 @@ void TokenizerFiles::convert_vocabulary(const ModelFiles& source, const JsonFiel
                                               .special_tokens_map = find("special_tokens_map.json"),
                                               .added_tokens = source.find("added_tokens.json"),
                                               .model_type = config.require<std::string>("model_type")});
-  converted_ = std::make_shared<MemoryFile>();
-  File(converted_->path(), O_WRONLY).write(text);
-  files_["tokenizer.json"] = converted_->path();
+  write("tokenizer.json", text);
+}
+
+void TokenizerFiles::write(const std::string& name, const std::string& text) {
+  files_[name] = written_.emplace_back(std::make_shared<MemoryFile>())->path();
+  File(files_[name], O_WRONLY).write(text);
+}
+
+std::vector<int64_t> TokenizerFiles::add_special_tokens(const std::vector<std::string>& tokens) {
+  if (tokens.empty()) return {};
+  const Tokenizer before = load();
+  std::map<int64_t, std::string> added;
+  std::vector<int64_t> new_ids;
+  for (const std::string& token : tokens) {
+    if (token.empty() || std::ranges::count(tokens, token) > 1)
+      reject("additional_special_tokens: \"{}\" is empty, or is named twice. Name each token once.", token);
+    const std::optional<TokenId> id = before.id_of(token);
+    if (!id) new_ids.push_back(before.size() + std::ssize(new_ids));
+    if (!id || !before.is_added(*id)) added[id ? *id : new_ids.back()] = token;
+  }
+  if (added.empty()) return {};
+
+  Json pipeline = read_json_object(files_.at("tokenizer.json"));
+  const std::optional<Path> settings_file = find("tokenizer_config.json");
+  Json settings = settings_file ? read_json_object(*settings_file) : Json::object();
+  // Tokens that only tokenizer_config.json declares would otherwise lose their ids to the new ones.
+  const auto declared = static_cast<TokenId>(Tokenizer(files_.at("tokenizer.json")).size());
+  for (TokenId id = declared; id < before.size(); ++id) added.emplace(id, before.token_of(id).value_or(""));
+  for (const auto& [id, content] : added) {
+    Json token{{"content", content}, {"single_word", false}, {"lstrip", false},
+               {"rstrip", false},    {"normalized", false},  {"special", true}};
+    if (settings.contains("added_tokens_decoder"))
+      settings["added_tokens_decoder"].emplace(std::to_string(id), token);
+    token["id"] = id;
+    pipeline["added_tokens"].push_back(std::move(token));
+  }
+  write("tokenizer.json", json_text(pipeline));
+  write("tokenizer_config.json", json_text(settings, 2));
+  return new_ids;
 }
 
 TextModel TokenizerFiles::text_model(const JsonFields& config, const Model::Traits& traits) const {
   return {.tokenizer_json = files_.at("tokenizer.json"),
           .tokenizer_config = find("tokenizer_config.json"),
           .special_tokens_map = find("special_tokens_map.json"),
-          .config_eos_ids = eos_ids_of(config),
+          .config_eos_ids = eos_ids_of(config.has("eos_token_id") ? config : config.child("text_config")),
           .embedding_rows = traits.vocabulary,
           .max_positions = traits.max_positions,
           .config_bos_id = config.find<int64_t>("bos_token_id"),

@@ -20,14 +20,17 @@ class TokenizerFiles {
 
   const std::map<std::string, Path>& by_name() const { return files_; }
   Tokenizer load() const { return Tokenizer(files_.at("tokenizer.json"), find("tokenizer_config.json")); }
+  // From now on the files have these as special tokens. Returns the ids of those that they had not at all.
+  std::vector<int64_t> add_special_tokens(const std::vector<std::string>& tokens);
   TextModel text_model(const JsonFields& config, const Model::Traits& traits) const;
 
  private:
   std::optional<Path> find(const std::string& name) const;
+  void write(const std::string& name, const std::string& text);
   void convert_vocabulary(const ModelFiles& source, const JsonFields& config);
 
   std::map<std::string, Path> files_;
-  std::shared_ptr<MemoryFile> converted_;  // the tokenizer.json of a model that has none
+  std::vector<std::shared_ptr<MemoryFile>> written_;  // those that are not the model's own
 };
 
 }  // namespace ringtune

@@ -41,8 +41,12 @@ Worker::Worker(Communicator& world, const DeviceOptions& options, DeviceOpener o
       placement_(find_placement(world, options.device)),
       device_(bind_device(world, placement_, open)),
       compute_{*device_} {
+  take_dtype(options);
+}
+
+void Worker::take_dtype(const DeviceOptions& options) {
   const Device::Traits& traits = device_->traits();
-  const bool all_have_bfloat16 = world.is_true_on_all(traits.has_bfloat16);
+  const bool all_have_bfloat16 = world_.is_true_on_all(traits.has_bfloat16);
   together(world_, [&] {
     compute_.dtype = choose_dtype(options.dtype, traits, all_have_bfloat16);
     compute_.attention = choose_attention(options.attn_implementation, traits, compute_.dtype);

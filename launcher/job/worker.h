@@ -16,11 +16,14 @@ using DeviceOpener = std::unique_ptr<Device> (*)(const Placement& placement, int
 // The GPU that the placement names, or the CPU.
 std::unique_ptr<Device> open_device(const Placement& placement, int local_ranks);
 
-// One rank with its device. Constructing it and connect are collective.
+// One rank with its device. Constructing it, take_dtype and connect are collective.
 class Worker {
  public:
   // Binds the device, and agrees on a dtype with the other ranks.
   Worker(Communicator& world, const DeviceOptions& options, DeviceOpener open);
+
+  // Chooses the dtype again, once the model is known. Call it before connect().
+  void take_dtype(const DeviceOptions& options);
 
   // Creates and checks the cuBLAS handles and NCCL's connections, which take memory that no plan can see.
   void connect();

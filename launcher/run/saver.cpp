@@ -74,9 +74,12 @@ Saver::Saver(Communicator& world, const Job& job, const JobWeights& weights, con
     TrainingRecord record = record_of(job);
     if (job.adapter) {
       record.base_fingerprint = weights.base_fingerprint();
-      adapter_config_ = job.adapter->as_json(job.options.peft(), job.options.model().model_name_or_path,
-                                             job.files.commit(), job.task_type->hub.peft_task_type);
+      adapter_config_ = job.adapter->as_json(job.options.peft(), job.model->layers(),
+                                             job.options.model().model_name_or_path, job.files.commit(),
+                                             job.task_type->hub.peft_task_type);
     }
+    if (job.saved_adapter) carried_ = job.saved_adapter->frozen_tables(job.model->layers());
+    if (!job.adapter) carried_ = weights.source().towers(job.model->layers());
     save_companions(companions_, job, record);
   });
 }
@@ -113,12 +116,12 @@ void Saver::write_weights(FolderWriter& writer) const {
   state_.gather_masters();
   if (!job_.adapter) {
     companions_.write_to(writer);
-    save_as_plain_model(writer, job_, DType::kFloat32, [&](const Weight& weight) {
+    save_as_plain_model(writer, job_, DType::kFloat32, carried_, [&](const Weight& weight) {
       return device_.download(weight.trained != nullptr ? weight.trained->master : weight.value);
     });
     return;
   }
-  save_adapter(writer, parameters_, device_);
+  save_adapter(writer, job_.model->layers(), parameters_, carried_, device_);
   companions_.write_to(writer);
   writer.add_text(kAdapterConfigFile, adapter_config_);
 }
@@ -131,7 +134,8 @@ void Saver::publish(const std::function<void(FolderWriter&)>& fill) const {
     ResultWriter writer(options.output().output_dir, 4 * parameters_.count());
     fill(writer);
     writer.publish([&](const std::string& name) { return is_result_file(name, output_of(options)); });
-    if (options.peft().use_peft) SavedAdapter(options.output().output_dir).check(parameters_);
+    if (options.peft().use_peft)
+      SavedAdapter(options.output().output_dir).check(job_.model->layers(), parameters_);
   });
 }
 

@@ -44,6 +44,7 @@ class Saver {
   Resumption& output_dir_;
   HeldFiles companions_;
   std::string adapter_config_;
+  std::vector<CarriedTensor> carried_;  // from the base model's files, or from the starting adapter's
 };
 
 }  // namespace ringtune

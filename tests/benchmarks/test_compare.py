@@ -12,8 +12,9 @@ from benchmarks.contest import Contest
 from benchmarks.jobs import DOLLY
 from benchmarks.python_stack import load_model
 from benchmarks.ranks import run, timed_steps
+from tests.support.architectures import ALIGNED
 from tests.support.program import RINGTUNE
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 
 @pytest.fixture

@@ -22,8 +22,9 @@ from tests.gpu_kit.device import (
 )
 from tests.gpu_kit.shapes import ROWS_PER_STEP, write_job
 from tests.support import agreement
+from tests.support.architectures import ALIGNED
 from tests.support.program import answers, command_line, read_adapter, read_result, run, the_error
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 STEPS = 2
 LIBRARY_BYTES = 4 * 2**20  # a plan's fixed allowance, which shows at tiny sizes

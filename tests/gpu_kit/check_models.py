@@ -11,9 +11,10 @@ import torch
 from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
+from tests.support.architectures import ALIGNED, DECODERS, MIXTURES
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 CLASSIFIER_ROWS = 64
 MODELS = {
@@ -29,6 +30,9 @@ MODELS = {
     # So little drops nothing, but takes the path of attention with dropout.
     "padded-bart": {"family": "bart", "config": {"d_model": 48, "attention_dropout": 1e-9}},
 }
+# The two that are left out run nothing that another does not.
+NEWER = [family for family in DECODERS if family not in ("gemma3", "gemma4_unified_text")]
+MODELS |= {family: {"family": family} for family in NEWER}
 # The CPU has one attention kernel, and takes either name for it.
 PATHS = [("float32", "efficient"), *itertools.product(("bfloat16", "float16"), ("flash", "efficient"))]
 DEFAULT_PATHS = [("bfloat16", "flash"), ("float16", "efficient")]
@@ -42,9 +46,11 @@ CASES = [
     *(
         (model, *path, plan)
         for model in MODELS
-        if "llama" not in model
+        if "llama" not in model and model not in NEWER
         for path, plan in zip(DEFAULT_PATHS, ("kept", "recomputed"), strict=True)
     ),
+    *((model, "float32", "efficient", "recomputed") for model in NEWER),
+    *((model, "bfloat16", "flash", "kept") for model in NEWER),
 ]
 TOLERANCES = {
     # Products and attention come from other libraries than on the CPU, as the reference's do.
@@ -84,6 +90,8 @@ def first_steps(models, tmp_path_factory):
             # The tolerance is for a mean over many targets, and these tasks have only one in a row.
             if models[model].task in ("classification", "regression"):
                 job["global_batch_size"] = CLASSIFIER_ROWS
+            if model in MIXTURES:
+                job["lora_dropout"] = 0
             return pool.submit(train, folder / name, **job)
 
         runs = {model: start(model, model, device="cpu") for model in MODELS}
@@ -124,9 +132,10 @@ def test_loss_curve(dtype, attention, models, tmp_path, show):
     [
         ("mistral", {"num_beams": 2}),
         ("bart", {"num_beams": 2, "no_repeat_ngram_size": 2}),
+        ("qwen3_5_moe_text", {"num_beams": 2}),
         ("mistral", {"do_sample": True, "top_k": 40, "top_p": 0.8, "repetition_penalty": 1.3}),
     ],
-    ids=["mistral beams", "bart beams", "mistral sampling"],
+    ids=["mistral beams", "bart beams", "recurrent beams", "mistral sampling"],
 )
 def test_generation(model, search, models, show):
     job = {**models[model].options, "predict_file": models[model].data, "max_new_tokens": 10, **search}

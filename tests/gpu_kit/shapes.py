@@ -72,6 +72,16 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class OtherShape(Shape):
+    """Of a family whose config has more fields. flops_per_token does not hold for it."""
+
+    more: tuple = ()
+
+    def config(self):
+        return super().config() | dict(self.more)
+
+
+@dataclass(frozen=True)
 class BartShape:
     """A row is half source and half target."""
 
@@ -171,6 +181,33 @@ PUBLISHED_SIZES = [
 ]
 LLAMA_3_8B = Shape("Llama-3-8B", 128256, 4096, 14336, 32, 32, 8, 128, tied=False, family="llama")
 LLAMA_3_70B = Shape("Llama-3-70B", 128256, 8192, 28672, 80, 64, 8, 128, tied=False, family="llama")
+GEMMA_3_27B = OtherShape(
+    "Gemma-3-27B",
+    262208,
+    5376,
+    21504,
+    62,
+    32,
+    16,
+    128,
+    tied=True,
+    family="gemma3_text",
+    more=(("sliding_window", 1024),),
+)
+QWEN3_5_9B = OtherShape("Qwen3.5-9B", 248320, 4096, 12288, 32, 16, 4, 256, tied=False, family="qwen3_5_text")
+QWEN3_30B_A3B = OtherShape(
+    "Qwen3-30B-A3B",
+    151936,
+    2048,
+    6144,
+    48,
+    32,
+    4,
+    128,
+    tied=False,
+    family="qwen3_moe",
+    more=(("norm_topk_prob", True),),
+)
 TINY_SIZES = [
     Shape(
         "tiny Qwen3", 4096, 256, 768, blocks=8, heads=8, key_heads=2, head_size=32, tied=True, row_tokens=128

@@ -26,6 +26,7 @@ struct Shape {
   int64_t heads = 6;
   int64_t key_heads = 2;
   int64_t head_size = 12;
+  float soft_cap = 0;
 };
 
 struct Setting {
@@ -61,6 +62,7 @@ class Problem {
             .scale = 1 / std::sqrt(static_cast<float>(shape.head_size)),
             .causal = shape.causal,
             .window = shape.window,
+            .soft_cap = shape.soft_cap,
             .dropout = {token_keys_.data(), 11, shape.dropout},
             .dropout_seed = 17};
     grad_output = random(queries_, shape.heads);
@@ -79,8 +81,9 @@ class Problem {
       const auto per_head = [&](const Tensor& packed) {
         return sequence_of(packed, keys_, i).repeat_interleave(query.size(1) / key.size(1), 0);
       };
-      const Tensor scores =
+      Tensor scores =
           sequence_of(query, queries_, i).matmul(per_head(key).mT()).div(std::sqrt(query.size(2)));
+      if (call.soft_cap > 0) scores = scores.div(call.soft_cap).tanh().mul(call.soft_cap);
       const Tensor weights = scores.masked_fill(hidden(scores.size(1), scores.size(2)), -INFINITY).softmax(2);
       const Tensor own = (factors ? weights.mul(factors(i)) : weights).matmul(per_head(value));
       own.backward(sequence_of(grad_output, queries_, i).to(at::kDouble));
@@ -211,7 +214,13 @@ TEST_P(AttentionTest, Dropout) {
   check_dropout({.queries = {5, 3}, .keys = {7, 7}, .dropout = 0.3F});
 }
 
+TEST_P(AttentionTest, SoftCap) {
+  check({.queries = {8, 1, 300}, .causal = true, .soft_cap = 1.5F});
+  check({.queries = {8, 33}, .causal = true, .window = 7, .soft_cap = 50});
+}
+
 TEST_P(AttentionTest, HeadsTooLargeForFlash) {
+  for (const int size : {256, 512}) check({.queries = {5, 9}, .causal = true, .head_size = size});
   check({.queries = {5, 9}, .causal = true, .window = 3, .head_size = 200});
   check_dropout({.queries = {5, 9}, .dropout = 0.3F, .head_size = 200});
 }

@@ -101,6 +101,27 @@ TEST_F(Products, WithABiasOrAResidual) {
   check({residual, bias}, residual.add(bias));
 }
 
+TEST_F(Products, InGroupsOfWhichSomeAreEmpty) {
+  constexpr int64_t kTile = 3;
+  const std::vector<int64_t> groups{0, 0, 2, 3, 3, 3};
+  const Tensor left = random(6 * kTile, 10);
+  const Tensor right = random(int64_t{5} * 7, 10).view({5, 7, 10}).mT();
+  const Tensor result = random(6 * kTile, 7);
+  const Tensor sums = random(int64_t{5} * 10, 7).view({5, 10, 7});
+  const Tensor expected = result.to(at::kDouble);
+  const Tensor expected_sums = sums.to(at::kDouble);
+  for (int64_t first = 0; const int64_t group : groups) {
+    const auto tile = [&](const Tensor& matrix) { return matrix.narrow(0, first, kTile); };
+    tile(expected).add_(exactly(tile(left), right[group]), 1.5);
+    expected_sums[group].add_(exactly(tile(left).t(), tile(expected)), 2);
+    first += kTile;
+  }
+  device.multiply_grouped(result, left, right, device.upload<int64_t>(groups), 1.5F, /*adds=*/true);
+  expect_close(result, expected);
+  device.accumulate_grouped(sums, left, result, device.upload<int64_t>(groups), 2);
+  expect_close(sums, expected_sums);
+}
+
 // Several pieces on both sides.
 TEST_F(Products, InFp8) {
   const auto quantised = [&](int64_t rows) {

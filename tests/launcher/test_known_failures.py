@@ -4,9 +4,8 @@ import json
 
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 from benchmarks.memory import LLAMA_3_8B, make_job
 from tests.support import agreement, reference
@@ -42,7 +41,7 @@ def test_an_end_of_turn_token_that_was_never_trained_is_taught_too(own_tiny, tmp
     write_rows(own_tiny.data, own_tiny.records()[:1])
     job = {**own_tiny.options, "adapter": None, "max_steps": 60, "learning_rate": 1e-2, "save_steps": 30}
     job["load_in_4bit"] = False
-    assert "lm_head" not in train(tmp_path / "known", **job | {"max_steps": 1}).log
+    assert "cannot tell" not in train(tmp_path / "known", **job | {"max_steps": 1}).log
     edit_weights(
         own_tiny,
         lambda weights: weights["model.embed_tokens.weight"][-3:].copy_(
@@ -81,16 +80,6 @@ def test_a_chat_models_template_and_stop_token_reach_predict_and_merge(tmp_path)
     ]
     found = reference.load(tmp_path / "merged", None, load_in_4bit=False).generate(ids, max_new_tokens=20)
     assert tokenizer.decode(found[0, ids.shape[1] :]) == "tune the rank<s>"
-
-
-def test_an_adapter_with_added_tokens_is_refused_by_its_tensor(tiny, tmp_path):
-    model = AutoModelForCausalLM.from_pretrained(tiny.model)
-    model.resize_token_embeddings(333, mean_resizing=False)
-    get_peft_model(
-        model, LoraConfig(task_type="CAUSAL_LM", modules_to_save=["embed_tokens"])
-    ).save_pretrained(tmp_path)
-    message = the_error(run("eval", **{**tiny.options, "adapter": tmp_path}, eval_file=tiny.data))
-    assert all(part in message for part in ("embed_tokens", "333", "331"))
 
 
 def test_one_long_row_at_the_end_is_planned_for(tiny, tmp_path):

@@ -7,10 +7,11 @@ import re
 import pytest
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING
 
+from tests.support.architectures import FAMILIES
 from tests.support.chats import TRL_TEMPLATES, needs_trl
 from tests.support.jobs import done, run_job, write_job
 from tests.support.program import the_error
-from tests.support.tiny import FAMILIES, make_rows, make_tiny, write_rows
+from tests.support.tiny import make_rows, make_tiny, write_rows
 
 
 @pytest.fixture(scope="module")

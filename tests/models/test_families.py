@@ -1,24 +1,18 @@
 """Each family and task against transformers + peft + bitsandbytes, in float32, from the same start."""
 
-import re
-
 import numpy as np
 import pytest
 
-from tests.support import agreement, reference
-from tests.support.program import answers, read_adapter, train
-from tests.support.tiny import FAMILIES, make_rows, make_tiny, write_rows
+from tests.support import reference
+from tests.support.against_transformers import (
+    assert_full_fine_tuning_agrees,
+    assert_generation_agrees,
+    assert_qlora_agrees,
+)
+from tests.support.architectures import FAMILIES
+from tests.support.program import answers
+from tests.support.tiny import make_rows, make_tiny, write_rows
 
-# Without accumulation: for BART and for classifiers, Trainer sums its micro-batches' means.
-TEN_STEPS = {
-    "max_steps": 10,
-    "per_device_train_batch_size": 4,
-    "learning_rate": 2e-3,
-    "warmup_steps": 2,
-    "weight_decay": 0.1,
-    "max_grad_norm": 0.4,
-}
-FIRST_STEP = {**agreement.SHOW_GRADIENTS, "shuffle": False, "global_batch_size": 4}
 YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 3.0, "original_max_position_embeddings": 32}
 CLASSIFY = {"task": "classification"}
 
@@ -67,28 +61,7 @@ def test_qlora_agrees_with_the_python_stack(case, tmp_path):
     making = dict(CASES[case])
     bits = {"load_in_4bit": making.pop("load_in_4bit", True)}
     tiny = make_tiny(tmp_path, **making)
-    rows, start = tiny.rows(), read_adapter(tiny.adapter)
-    model = reference.load(tiny.model, tiny.adapter, task=tiny.task, **bits)
-    logits_before = reference.logits(model, rows)
-
-    found = agreement.gradients(train(tmp_path / "first", **tiny.options, **FIRST_STEP, **bits), start)
-    gradient_error = agreement.assert_tensors_agree(found, reference.first_gradients(model, rows[:4]), 1e-4)
-
-    ours = train(tmp_path / "out", **tiny.options, **TEN_STEPS, **bits, shuffle=False)
-    agreement.assert_same_result(
-        ours, reference.train(model, rows, **TEN_STEPS), start, agreement.WITH_THE_REFERENCE
-    )
-
-    expected = reference.logits(model, rows)
-    reloaded = reference.logits(reference.load(tiny.model, tmp_path / "out", task=tiny.task, **bits), rows)
-    print("first gradients:", gradient_error, "logits:", agreement.relative_error(reloaded, expected))
-    assert agreement.relative_error(reloaded, expected) < 1e-4
-    assert agreement.relative_error(logits_before, expected) > 1e-2
-
-
-def without_key_biases(tensors):
-    """Softmax cancels BART's, so their gradient is rounding alone, which AdamW then blows up."""
-    return {name: tensor for name, tensor in tensors.items() if not re.search(r"coder\..*k_proj\.bias", name)}
+    assert_qlora_agrees(tiny, tmp_path, **bits)
 
 
 @pytest.mark.parametrize(
@@ -105,29 +78,7 @@ def without_key_biases(tensors):
 )
 def test_full_fine_tuning_agrees_with_trainer(making, tmp_path):
     tiny = make_tiny(tmp_path, **making)
-    job = {**tiny.options, "adapter": None, "use_peft": False}
-    rows = tiny.rows()
-    model = reference.load(tiny.model, None, load_in_4bit=False, task=tiny.task)
-    start = without_key_biases(
-        {name: p.detach().numpy().copy() for name, p in reference.trained(model).items()}
-    )
-
-    def compared(result):
-        result.adapter = {name: result.adapter[name] for name in start}
-        return result
-
-    found = agreement.gradients(compared(train(tmp_path / "first", **job, **FIRST_STEP)), start)
-    agreement.assert_tensors_agree(
-        found, without_key_biases(reference.first_gradients(model, rows[:4])), 1e-4
-    )
-
-    ours = train(tmp_path / "out", **job, **TEN_STEPS, shuffle=False, max_shard_size="60KB")
-    assert ours.adapter.keys() == read_adapter(tiny.model).keys()
-    theirs = reference.train(model, rows, **TEN_STEPS)
-    agreement.assert_same_result(compared(ours), compared(theirs), start, agreement.WITH_THE_REFERENCE)
-
-    reloaded = reference.load(tmp_path / "out", None, load_in_4bit=False, task=tiny.task)
-    assert agreement.relative_error(reference.logits(reloaded, rows), reference.logits(model, rows)) < 1e-4
+    assert_full_fine_tuning_agrees(tiny, tmp_path)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -136,22 +87,7 @@ def test_full_fine_tuning_agrees_with_trainer(making, tmp_path):
 )
 def test_generates_what_transformers_does(family, search, tmp_path):
     tiny = make_tiny(tmp_path, family=family, rows=6)
-    settings = {"max_new_tokens": 14, **search}
-    found = answers(
-        "predict",
-        adapter=tiny.adapter,
-        model_name_or_path=tiny.model,
-        predict_file=tiny.data,
-        per_device_eval_batch_size=4,
-        micro_batch_tokens=20,
-        **settings,
-    )
-    model = reference.load(tiny.model, tiny.adapter, load_in_4bit=False, task=tiny.task).eval()
-    expected = reference.generate(
-        model, tiny.tokenizer(), [row["prompt"] for row in tiny.records()], **settings
-    )
-    assert [line["text"] for line in found] == expected
-    assert len(set(expected)) > 1
+    assert_generation_agrees(tiny, search)
 
 
 def test_bart_classifies_pairs_whatever_eos_tokens_they_hold(tmp_path):

@@ -8,8 +8,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.support import agreement, reference
+from tests.support.architectures import ALIGNED
 from tests.support.program import read_adapter, train
-from tests.support.tiny import ALIGNED, edit_json, make_tiny
+from tests.support.tiny import edit_json, make_tiny
 
 LLAMA3 = {
     "factor": 8.0,

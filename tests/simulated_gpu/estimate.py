@@ -11,10 +11,13 @@ import tempfile
 from pathlib import Path
 
 from tests.gpu_kit.shapes import (
+    GEMMA_3_27B,
     GENERATED_ROWS,
     LLAMA_3_70B,
     LORA_RANK,
     PUBLISHED_SIZES,
+    QWEN3_5_9B,
+    QWEN3_30B_A3B,
     ROWS_PER_STEP,
     SETTINGS,
     write_generation_job,
@@ -25,6 +28,9 @@ from tests.support.simulated import LAUNCHING, last_step, on_gpu, read_traces
 
 LARGE_PRODUCT_FLOPS = 700e12
 FP8_PRODUCT_FLOPS = 1250e12
+# Tiles of one expert share its matrix in the cache, and are taken to reach half the rate.
+EXPERT_FLOPS = LARGE_PRODUCT_FLOPS / 2
+FLOAT32_FLOPS = 40e12
 HEAD_FLOPS = 0.95 * LARGE_PRODUCT_FLOPS
 THIN_PRODUCT_BYTES, THIN_PRODUCT_SECONDS = 2.3e12, 3e-6
 THIN_SIDE = 128  # a product with a side this short is bound by memory
@@ -37,9 +43,15 @@ SMALLEST_SHARE_SHOWN = 0.005
 
 def price_product(record):
     sides = [record[side] for side in "mnk"]
+    flops = 2 * record["batches"] * math.prod(sides)
+    if "expert_products" in record["ranges"]:
+        return "frozen products", flops / EXPERT_FLOPS
+    if record["float32"]:
+        return "float32 products", max(
+            flops / FLOAT32_FLOPS, record["bytes"] / THIN_PRODUCT_BYTES
+        ) + THIN_PRODUCT_SECONDS
     if min(sides) <= THIN_SIDE:
         return "thin products (LoRA)", record["bytes"] / THIN_PRODUCT_BYTES + THIN_PRODUCT_SECONDS
-    flops = 2 * record["batches"] * math.prod(sides)
     if "head_products" in record["ranges"]:
         return "the head's products", flops / HEAD_FLOPS
     return "frozen products", flops / (FP8_PRODUCT_FLOPS if record["fp8"] else LARGE_PRODUCT_FLOPS)
@@ -48,6 +60,8 @@ def price_product(record):
 def price_attention(name, operands):
     """All rows have one length. The forward pass has two products, and the backward pass five."""
     keys = (operands["max_k"] + 1) / 2 if operands["is_causal"] else operands["max_k"]
+    if (window := operands.get("window_size_left", -1) + 1) > 0:
+        keys = window - window * (window - 1) / 2 / operands["max_k"]
     product = 2 * math.prod(operands["query"]["sizes"]) * keys
     if name.endswith("forward"):
         return "attention", 2 * product / FLASH_FORWARD_FLOPS
@@ -134,7 +148,8 @@ def describe(title, seconds, tokens):
         f"{title}: an estimated {1e3 * total:.1f} ms a step, or {round(tokens / total, -2):,.0f} tokens/s"
     ]
     lines += [f"  {work:<28}{1e3 * time:6.1f} ms (estimate)" for work, time in shown.items()]
-    return "\n".join(lines)
+    outside = 1 - seconds["frozen products"] / total
+    return "\n".join([*lines, f"  An estimated {outside:.0%} of the step lies outside the frozen products."])
 
 
 def priced_jobs():
@@ -173,6 +188,11 @@ def main():
     print("Estimates for an H100, from traces of the simulated GPU and assumed rates. Nothing was timed.")
     for job in priced_jobs():
         print(f"\n{describe(*job)}", flush=True)
+    for shape in (GEMMA_3_27B, QWEN3_5_9B, QWEN3_30B_A3B):
+        seconds = price_step(trace_step(shape))
+        print(
+            f"\n{describe(f'{shape.name}, fastest', seconds, ROWS_PER_STEP * shape.row_tokens)}", flush=True
+        )
     print(f"\n{describe_streaming()}")
 
 

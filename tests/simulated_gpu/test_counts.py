@@ -4,9 +4,10 @@ import pytest
 
 from tests.gpu_kit.shapes import PUBLISHED_SIZES, write_job
 from tests.simulated_gpu.estimate import trace_generated_token, trace_step
+from tests.support.architectures import ALIGNED
 from tests.support.program import train
 from tests.support.simulated import LAUNCHING, last_step, on_gpu, read_traces
-from tests.support.tiny import ALIGNED, edit_json, make_tiny
+from tests.support.tiny import edit_json, make_tiny
 
 SMALL, BART, LARGE = PUBLISHED_SIZES
 

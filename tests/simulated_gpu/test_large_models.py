@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.gpu_kit.shapes import LLAMA_3_8B, LLAMA_3_70B, write_job
+from tests.gpu_kit.shapes import GEMMA_3_27B, LLAMA_3_8B, LLAMA_3_70B, QWEN3_5_9B, QWEN3_30B_A3B, write_job
 from tests.support.program import answers
 from tests.support.running import start
 from tests.support.simulated import on_gpu
@@ -36,6 +36,12 @@ def test_llama_3_70b_on_cards_of_24_gb(cards, host, tmp_path):
     (by_name,) = answers("plan", **job, device=None, gpu="l4", gpus_per_node=cards, json=True)
     print(f"{by_name['node_host_memory_bytes'] / GIB:.1f} GiB on the host")
     assert 16 * GIB < by_name["node_host_memory_bytes"] <= host
+
+
+@pytest.mark.parametrize("shape", [GEMMA_3_27B, QWEN3_5_9B, QWEN3_30B_A3B], ids=lambda shape: shape.name)
+def test_the_other_families_on_a_card_of_24_gb(shape, tmp_path):
+    job = {**write_job(shape, tmp_path, steps=2), "global_batch_size": 1, "host_memory_limit": 32 * GIB}
+    summary_after_steps(job, tmp_path, gpu="l4")
 
 
 def test_all_weights_of_llama_3_8b_on_four_cards_of_80_gb(tmp_path):

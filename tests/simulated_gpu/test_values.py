@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from tests.support import agreement
+from tests.support.architectures import FAMILIES
 from tests.support.program import answers, read_adapter, train
 from tests.support.simulated import on_gpu
-from tests.support.tiny import FAMILIES, make_rows, make_tiny, write_rows
+from tests.support.tiny import make_rows, make_tiny, write_rows
 
 CASES = [
     (family, task)

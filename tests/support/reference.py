@@ -6,10 +6,11 @@ from unittest import mock
 
 import torch
 from peft import PeftModel
-from transformers import BitsAndBytesConfig, Trainer, TrainingArguments
+from transformers import AutoConfig, BitsAndBytesConfig, Trainer, TrainingArguments
 
+from tests.support.architectures import PAD_ID
 from tests.support.program import Result
-from tests.support.tiny import PAD_ID, TASKS
+from tests.support.tiny import model_class
 
 
 def exact_scale_codes():
@@ -19,6 +20,18 @@ def exact_scale_codes():
     keys = torch.DispatchKeySet(torch.DispatchKey.CPU)
     exact = mock.Mock(default=lambda *arguments: kernel.call_boxed(keys, *arguments))
     return mock.patch.object(torch.ops.bitsandbytes, "quantize_blockwise", exact)
+
+
+def round_experts(model, double_quant):
+    """transformers leaves experts unquantised, so bitsandbytes is asked directly."""
+    from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+
+    for name, parameter in model.named_parameters():
+        if ".experts." in name:
+            rows = parameter.data.flatten(0, 1)
+            rows.copy_(
+                dequantize_4bit(*quantize_4bit(rows, quant_type="nf4", compress_statistics=double_quant))
+            )
 
 
 def load(
@@ -36,11 +49,20 @@ def load(
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=bnb_4bit_use_double_quant,
         bnb_4bit_compute_dtype=torch.float32,
-        llm_int8_skip_modules=["lm_head", "score", "classification_head"],
+        llm_int8_skip_modules=["lm_head", "score", "classification_head", r".*router\.proj"],
     )
     extra = {"quantization_config": quantisation} if load_in_4bit else {}
+    config = AutoConfig.from_pretrained(model)
+    # The faster forms have no soft cap, and take only aligned experts.
+    extra["experts_implementation"] = "eager"
+    if config.model_type == "gemma2":
+        extra["attn_implementation"] = "eager"
     with contextlib.nullcontext() if native_scale_codes else exact_scale_codes():
-        base = TASKS[task][0].from_pretrained(model, dtype=torch.float32, device_map="cpu", **extra)
+        base = model_class(task, config).from_pretrained(
+            model, dtype=torch.float32, device_map="cpu", **extra
+        )
+        if load_in_4bit:
+            round_experts(base, bnb_4bit_use_double_quant)
     # In evaluation mode bitsandbytes would switch to a bfloat16 kernel on some processors.
     for module in base.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
@@ -71,7 +93,11 @@ def trained(model):
 
 def first_gradients(model, rows):
     model(**padded(rows)).loss.backward()
-    found = {name: parameter.grad.numpy() for name, parameter in trained(model).items()}
+    found = {
+        name: parameter.grad.numpy()
+        for name, parameter in trained(model).items()
+        if parameter.grad is not None
+    }
     model.zero_grad()
     return found
 
@@ -111,6 +137,7 @@ def train(model, rows, **arguments):
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
+            remove_unused_columns=False,
             **arguments,
         )
         trainer = Trainer(model, settings, data_collator=padded, train_dataset=rows)

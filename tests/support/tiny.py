@@ -1,5 +1,6 @@
 """Tiny random models with awkward sizes, and their tokenizer, data and starting adapters."""
 
+import copy
 import json
 import random
 from dataclasses import dataclass
@@ -11,67 +12,16 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
 )
 
+from tests.support.architectures import DECODERS, FAMILIES, MIXTURES, PAD_ID
+
 WORDS = "ring tune rank node batch loss step token weight layer sum scale fits runs saves the a of 1 22 é"
 EOS = "</s>"
-PAD_ID = 2  # of a byte that no row has
 CLASSES = ["billing", "card", "other", "refund"]
-# No size is a multiple of a vector or of NF4's block, and the heads do not add up to the width.
-AWKWARD = {
-    "vocab_size": 331,
-    "hidden_size": 42,
-    "intermediate_size": 67,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 6,
-    "num_key_value_heads": 2,
-    "head_dim": 10,
-    "max_position_embeddings": 96,
-    "initializer_range": 0.15,
-    "tie_word_embeddings": True,
-}
-# Takes the kernels' vector paths, and attention without padding.
-# Its rows are whole NF4 blocks: with AVX-512, bitsandbytes expands other multiples of 16 wrongly.
-ALIGNED = {
-    "vocab_size": 336,
-    "hidden_size": 64,
-    "intermediate_size": 128,
-    "num_attention_heads": 4,
-    "head_dim": 16,
-}
-
-
-BART = {
-    "vocab_size": 331,
-    "d_model": 42,
-    "encoder_layers": 2,
-    "decoder_layers": 2,
-    "encoder_attention_heads": 6,
-    "decoder_attention_heads": 3,
-    "encoder_ffn_dim": 67,
-    "decoder_ffn_dim": 53,
-    "max_position_embeddings": 96,
-    "init_std": 0.15,
-    "dropout": 0.0,
-    "decoder_start_token_id": 1,
-    "forced_eos_token_id": 1,
-    "pad_token_id": PAD_ID,
-}
-PHI = {name: size for name, size in AWKWARD.items() if name != "head_dim"} | {
-    "hidden_size": 60,
-    "partial_rotary_factor": 0.4,
-    "tie_word_embeddings": False,
-}
-FAMILIES = {
-    "llama": AWKWARD,
-    "mistral": {**AWKWARD, "sliding_window": 7},
-    "qwen2": {**AWKWARD, "use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
-    "qwen3": AWKWARD,
-    "phi": PHI,
-    "bart": BART,
-}
 # task: its class in transformers, and its name in peft
 TASKS = {
     "causal_lm": (AutoModelForCausalLM, "CAUSAL_LM"),
@@ -154,17 +104,29 @@ def make_rows(task, count, seed=1):
     ]
 
 
+def model_class(task, config):
+    is_wrapped = getattr(config, "text_config", None) is not None
+    return AutoModelForImageTextToText if is_wrapped and task == "causal_lm" else TASKS[task][0]
+
+
 def make_model(family, task, config):
-    settings = {**FAMILIES[family], "bos_token_id": 0, "eos_token_id": 1}
+    settings = {**(FAMILIES | DECODERS)[family], "bos_token_id": 0, "eos_token_id": 1}
     if task == "classification":
         settings |= {"id2label": dict(enumerate(CLASSES)), "pad_token_id": PAD_ID}
     if task == "regression":
         settings |= {"num_labels": 1, "problem_type": "regression", "pad_token_id": PAD_ID}
     torch.manual_seed(0)
-    model = TASKS[task][0].from_config(AutoConfig.for_model(family, **{**settings, **config}))
+    # transformers changes the dictionaries that it is given.
+    config = AutoConfig.for_model(family, **copy.deepcopy({**settings, **config}))
+    model = model_class(task, config).from_config(config)
     for name, tensor in model.state_dict().items():
         if tensor.dim() == 1 or name == "final_logits_bias":
-            torch.nn.init.normal_(tensor, mean=1 if "norm" in name and "bias" not in name else 0, std=0.2)
+            is_gain = ("norm" in name or "scal" in name) and "bias" not in name
+            # Where files hold a gain less 1, a fresh model has zeros.
+            torch.nn.init.normal_(tensor, mean=1 if is_gain and tensor.any() else 0, std=0.2)
+        # Gemma 4 leaves the scale of its scores to these gains. At 1 the softmax saturates, and magnifies rounding.
+        if family.startswith("gemma4") and "q_norm" in name:
+            tensor *= len(tensor) ** -0.5
     return model
 
 
@@ -184,6 +146,11 @@ def make_tiny(
     if family == "bart" and task != "seq2seq":
         settings["modules_to_save"] = ["classification_head"]
         settings["target_modules"] = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
+    if hasattr(model.config, "text_config"):
+        settings["target_modules"] = r".*language_model\..*(proj(_qkv|_z|_a|_b|ection)?|input_gate)"
+    # peft's all-linear finds the experts of only some families.
+    if family in MIXTURES:
+        settings["target_parameters"] = ["gate_up_proj", "down_proj"]
     adapted = get_peft_model(
         model.float(), LoraConfig(task_type=TASKS[task][1], **{**settings, **(lora or {})})
     )

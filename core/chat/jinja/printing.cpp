@@ -24,7 +24,7 @@ bool append_escape(std::string_view character, std::string_view plain, std::stri
   return index != std::string_view::npos;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   const bool has_only_single =
       text.find('\'') != std::string_view::npos && text.find('"') == std::string_view::npos;
   const std::string quote = has_only_single ? "\"" : "'";
@@ -45,8 +45,8 @@ std::string quoted(std::string_view text) {
 
 std::string representation(const Value& value) {
   if (value.is(Kind::kUndefined)) return "Undefined";
-  if (value.is_markup()) return "Markup(" + quoted(value.string()) + ")";
-  return value.is(Kind::kString) ? quoted(value.string()) : text_of(value);
+  if (value.is_markup()) return "Markup(" + in_quotes(value.string()) + ")";
+  return value.is(Kind::kString) ? in_quotes(value.string()) : text_of(value);
 }
 
 class JsonWriter {

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tests.support import agreement, reference
+from tests.support.architectures import ALIGNED
 from tests.support.program import read_adapter, train
 from tests.support.simulated import on_gpu
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 JOB = {"global_batch_size": 3, "max_steps": 3, "lora_dropout": 0.1, "learning_rate": 2e-3, "dtype": "float32"}
 

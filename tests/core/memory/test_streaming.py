@@ -9,6 +9,7 @@ import torch
 
 from benchmarks.memory import decoder, make_job
 from tests.support import agreement
+from tests.support.architectures import ALIGNED
 from tests.support.program import (
     MPIRUN,
     answers,
@@ -22,7 +23,7 @@ from tests.support.program import (
 )
 from tests.support.running import start
 from tests.support.simulated import last_step, on_gpu, read_traces, waits
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 # With 13 rows the third step has one, and leaves two of three ranks idle.
 JOB = {

@@ -279,7 +279,8 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column, labels,
          ignored_labels, prompt_column, completion_column, messages_column, keep_columns, max_length,
          max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss, as_chat,
-         chat_template, eos_token, is_truncation_given, prefers_text_column] = options;
+         chat_template, eos_token, additional_special_tokens, is_truncation_given, prefers_text_column] =
+      options;
   const auto key_with_changed = [&](auto& member) {
     options = {};
     change(member);
@@ -292,7 +293,7 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
       keys_with_changed(encoding, text_column, text_pair_column, label_column, labels, ignored_labels,
                         prompt_column, completion_column, messages_column, keep_columns, max_length,
                         max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss,
-                        as_chat, chat_template, eos_token, prefers_text_column);
+                        as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column);
   EXPECT_THAT(keys, Not(Contains(unchanged)));
   EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size());
   // The cache goes by what the files hold, and by the rule that is_truncation_given leads to.

@@ -14,6 +14,22 @@ LLAMA3_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
+QWEN3_5_WORDS = QWEN_WORDS.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+# Mistral 3's and Phi-4-mini's words end where the letters' case changes.
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+
+
+def cased_words(suffix, digits):
+    words = [
+        rf"[^\r\n\p{{L}}\p{{N}}]?{letters}{suffix}" for letters in (f"{UPPER}*{LOWER}+", f"{UPPER}+{LOWER}*")
+    ]
+    return "|".join([*words, digits, r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"])
+
+
+def split_before_bytes(words, **settings):
+    return {"pre_tokenizer": sequence("pretokenizers", split(words) | settings, byte_level(use_regex=False))}
+
+
 SPECIALS = ["<unk>", "<s>", "</s>"]
 TEMPLATE = {
     "type": "TemplateProcessing",
@@ -76,6 +92,21 @@ FAMILIES = {
         "normalizer": {"type": "NFC"},
         "pre_tokenizer": sequence("pretokenizers", split(QWEN_WORDS), byte_level(use_regex=False)),
         "post_processor": byte_level(),
+    },
+    "qwen3_5": BYTE_LEVEL | {"normalizer": {"type": "NFC"}} | split_before_bytes(QWEN3_5_WORDS),
+    "mistral3": BYTE_LEVEL
+    | {"model": {"ignore_merges": True}}
+    | split_before_bytes(cased_words("", r"\p{N}")),
+    "phi4": BYTE_LEVEL
+    | split_before_bytes(
+        cased_words("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}"), behavior="Removed", invert=True
+    ),
+    "gemma": SENTENCEPIECE
+    | {
+        "normalizer": replace("▁", String=" "),
+        "pre_tokenizer": split("") | {"pattern": {"String": " "}, "behavior": "MergedWithPrevious"},
+        "decoder": sequence("decoders", replace(" ", String="▁"), {"type": "ByteFallback"}, {"type": "Fuse"}),
+        "added_tokens": [added(run) for run in ["\n", "\n\n", "▁▁"]],
     },
     "smollm2": BYTE_LEVEL
     | {

@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from tests.support import agreement
+from tests.support.architectures import ALIGNED
 from tests.support.program import answers, read_adapter, run, the_error, train
 from tests.support.simulated import on_gpu, read_traces
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 JOB = {"global_batch_size": 6, "lora_dropout": 0.1, **agreement.SHOW_GRADIENTS}
 BART = {"d_model": 48, "encoder_ffn_dim": 64, "decoder_ffn_dim": 53}

@@ -7,9 +7,10 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.contenders import ALL_BLOCKS
 from tests.support import agreement
+from tests.support.architectures import ALIGNED
 from tests.support.program import read_adapter, run, the_error, train
 from tests.support.simulated import on_gpu
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 JOB = {"global_batch_size": 5, "lora_dropout": 0.1, "learning_rate": 2e-3}
 TOLERANCES = {

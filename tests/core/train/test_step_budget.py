@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from benchmarks.contenders import ALL_BLOCKS
+from tests.support.architectures import ALIGNED
 from tests.support.program import train
 from tests.support.simulated import LAUNCHING, last_step, on_gpu, read_traces, waits
-from tests.support.tiny import ALIGNED, make_tiny
+from tests.support.tiny import make_tiny
 
 # Heads of a size that flash attention takes without padding.
 CONFIGS = {

@@ -8,8 +8,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
 from tests.support import agreement, reference
+from tests.support.architectures import ALIGNED
 from tests.support.program import MPIRUN, answers, command_line, execute, read_adapter, run, the_error, train
-from tests.support.tiny import ALIGNED, edit_json, make_tiny
+from tests.support.tiny import edit_json, make_tiny
 
 FIRST_STEP = {**agreement.SHOW_GRADIENTS, "shuffle": False, "global_batch_size": 4}
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <set>
 
 namespace ringtune {
@@ -68,6 +69,8 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
   // Each filled row penalises one token and forbids another.
   std::vector<int32_t> list_offsets(ChooseTokens::kLists * shape.filled_rows + 1);
   for (size_t i = 0; i < list_offsets.size(); ++i) list_offsets[i] = static_cast<int32_t>(i - (i + 1) / 3);
+  std::vector<int64_t> positions(shape.filled_rows);
+  std::iota(positions.begin(), positions.end(), 0);
   constexpr int kRank = 2;
   const auto adapter = [&] {
     return FusedAdapters{dtype,     bytes(4 * divide_up(width, FusedAdapters::kMaskBits), 1),
@@ -108,6 +111,8 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
       CachedAttention{dtype, matrix(), cache(), cache(), make_array(0, bytes_of(lists)),
                       make_array(shape.skipped_rows * 4, bytes_of(offsets)), matrix(), width, rows, heads,
                       heads, head_size, 0, 0.25F},
+      CausalConv{dtype, matrix(), fixed(dtype, random_values(dtype, 2 * width)),
+                 make_array(shape.skipped_rows * 8, bytes_of(positions)), matrix(), rows, width, 2, false},
       ChooseTokens{dtype, matrix(), floats(), make_array(0, bytes_of(lists)),
                    make_array(shape.skipped_rows * ChooseTokens::kLists * 4, bytes_of(list_offsets)), nullptr,
                    bytes(sizeof(TokenChoice), 1), width, rows, static_cast<int32_t>(width), 1, true, 1.5F},
@@ -158,8 +163,8 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
       RmsNormForward{dtype, matrix(), weight(), matrix(), numbers(kFloat32, 1), rows, width, 1e-5F, width},
       RopeBackward{normed_heads(), numbers(dtype, 3 * width), matrix(), matrix(), matrix(), true},
       RopeForward{normed_heads(), numbers(dtype, 3 * width), numbers(dtype, 2 * width), 2 * width},
-      SwiGluBackward{dtype, numbers(dtype, 2 * width), matrix(), numbers(dtype, 2 * width), rows, width},
-      SwiGluForward{dtype, numbers(dtype, 2 * width), matrix(), rows, width, width},
+      GluBackward{dtype, numbers(dtype, 2 * width), matrix(), numbers(dtype, 2 * width), rows, width},
+      GluForward{dtype, numbers(dtype, 2 * width), matrix(), rows, width, width},
   };
   expect_every_kind(ops);
   return ops;

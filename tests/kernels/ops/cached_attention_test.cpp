@@ -13,6 +13,7 @@ struct Shape {
   int64_t window = 0;
   int64_t gap = 0;  // between the rows of queries
   double query_size = 1;
+  float soft_cap = 0;
 };
 
 class CachedAttentionTest : public OpTest {
@@ -33,10 +34,10 @@ class CachedAttentionTest : public OpTest {
     const Values keys = random_values(dtype, slots * shape.key_heads * size);
     const Values values = random_values(dtype, slots * shape.key_heads * size);
     const Array output = operands.output(dtype, rows * shape.heads * size);
-    backend::run(CachedAttention{dtype, operands.input(dtype, query), operands.input(dtype, keys),
-                                 operands.input(dtype, values), operands.input(lists),
-                                 operands.input(offsets), output, stride, rows, shape.heads, shape.key_heads,
-                                 size, shape.window, 1 / std::sqrt(static_cast<float>(size))});
+    backend::run(CachedAttention{
+        dtype, operands.input(dtype, query), operands.input(dtype, keys), operands.input(dtype, values),
+        operands.input(lists), operands.input(offsets), output, stride, rows, shape.heads, shape.key_heads,
+        size, shape.window, 1 / std::sqrt(static_cast<float>(size)), shape.soft_cap});
 
     Ranges expected;
     for (int64_t row = 0; row < rows; ++row) {
@@ -48,7 +49,7 @@ class CachedAttentionTest : public OpTest {
           starts.push_back((slot * shape.key_heads + head * shape.key_heads / shape.heads) * size);
         }
         append_attention(std::span(query).subspan(row * stride + head * size, size), keys, values, starts,
-                         expected);
+                         shape.soft_cap, expected);
       }
     }
     expect_within("output", dtype, output.values(), expected);
@@ -62,7 +63,7 @@ class CachedAttentionTest : public OpTest {
 
  private:
   static void append_attention(std::span<const double> query, const Values& keys, const Values& values,
-                               const std::vector<int64_t>& starts, Ranges& expected) {
+                               const std::vector<int64_t>& starts, double cap, Ranges& expected) {
     const int64_t size = std::ssize(query);
     Values odds;
     double score_size = 0;  // a score's absolute error is its probability's relative one
@@ -73,7 +74,7 @@ class CachedAttentionTest : public OpTest {
         score += query[i] * keys[start + i] / std::sqrt(size);
         magnitude += std::abs(query[i] * keys[start + i]) / std::sqrt(size);
       }
-      odds.push_back(std::exp(score));
+      odds.push_back(std::exp(cap > 0 ? cap * std::tanh(score / cap) : score));
       score_size = std::max(score_size, magnitude);
     }
     for (int64_t i = 0; i < size; ++i) {
@@ -92,7 +93,7 @@ class CachedAttentionTest : public OpTest {
 INSTANTIATE_TEST_SUITE_P(, CachedAttentionTest, testing::ValuesIn(every_dtype()), setting_name);
 
 TEST_P(CachedAttentionTest, AnySizeOfHead) {
-  for (const int size : {1, 5, 8, 12, 33, 64, 80, 255, 256}) check({{1, 19}, 2, 1, size});
+  for (const int size : {1, 5, 8, 12, 33, 64, 80, 255, 256, 511, 512}) check({{1, 19}, 2, 1, size});
 }
 
 TEST_P(CachedAttentionTest, ListsLongerThanOnePass) {
@@ -112,8 +113,10 @@ TEST_P(CachedAttentionTest, AWindowKeepsTheLastSlots) {
 
 TEST_P(CachedAttentionTest, ScoresWhoseExponentialsOverflow) { check({{150, 2}, 2, 1, 16, 0, 0, 70}); }
 
+TEST_P(CachedAttentionTest, ScoresUnderASoftCap) { check({{70, 2}, 2, 1, 16, 0, 0, 3, 2}); }
+
 TEST_P(CachedAttentionTest, LargerHeadsAreRefused) {
-  EXPECT_THROW(backend::run(CachedAttention{.dtype = dtype, .heads = 1, .key_heads = 1, .head_size = 257}),
+  EXPECT_THROW(backend::run(CachedAttention{.dtype = dtype, .heads = 1, .key_heads = 1, .head_size = 513}),
                std::invalid_argument);
 }
 

@@ -13,17 +13,17 @@ class CrossEntropyTest : public OpTest {
   };
 
   Results run(Operands& operands, const Values& logits, const std::vector<int64_t>& labels, int64_t classes,
-              double scale, int64_t padding = 0) const {
+              double scale, int64_t padding = 0, float inverse_cap = 0) const {
     const Array gradients = operands.in_out(dtype, logits);
     const Array losses = operands.output(DType::kFloat32, std::ssize(labels));
     backend::run(CrossEntropy{dtype, gradients, operands.input(labels),
                               operands.input(DType::kFloat32, {scale}), losses, std::ssize(labels), classes,
-                              classes + padding});
+                              classes + padding, inverse_cap});
     return {losses.values(), gradients.values()};
   }
 
   void check(Operands& operands, const Values& logits, const std::vector<int64_t>& labels, int64_t classes,
-             double scale = 0.375, int64_t padding = 0) const {
+             double scale = 0.375, int64_t padding = 0, float inverse_cap = 0) const {
     Ranges losses;
     Ranges gradients;
     for (int64_t row = 0; row < std::ssize(labels); ++row) {
@@ -40,11 +40,12 @@ class CrossEntropyTest : public OpTest {
         // 0.
         const double roundings = 32 + std::min(largest - own[i], 80.0);
         const double error = kRoundoff * (roundings * probability + 2 * target) + 2e-35;
-        gradients.push_back(around((probability - target) * scale, error * scale));
+        const double slope = inverse_cap > 0 ? 1 - std::pow(own[i] * inverse_cap, 2) : 1;
+        gradients.push_back(around((probability - target) * scale * slope, error * scale));
       }
       gradients.insert(gradients.end(), padding, around(0, 0));
     }
-    const Results results = run(operands, logits, labels, classes, scale, padding);
+    const Results results = run(operands, logits, labels, classes, scale, padding, inverse_cap);
     expect_within("losses", DType::kFloat32, results.losses, losses);
     expect_within("gradients", dtype, results.gradients, gradients);
   }
@@ -72,6 +73,12 @@ TEST_P(CrossEntropyTest, PaddingCountsForNothingAndBecomesZero) {
     Operands operands;
     check(operands, logits, {classes - 1, 0}, classes, 1, padding);
   }
+}
+
+TEST_P(CrossEntropyTest, CappedLogitsGiveTheGradientOfTheRawOnes) {
+  Values logits = random_values(dtype, int64_t{2} * 48, 3);
+  for (double& logit : logits) logit = rounded(dtype, 4 * std::tanh(logit / 4));
+  for_each_alignment([&](Operands& operands) { check(operands, logits, {40, 3}, 41, 1, 7, 0.25F); });
 }
 
 TEST_P(CrossEntropyTest, LogitsFarFromZero) {

@@ -15,13 +15,16 @@ Values inverse_rms_of(const Values& input, int64_t width) {
 
 class RmsNormTest : public OpTest {
  protected:
-  void check_forward(Operands& operands, const Values& input, int64_t width) const {
+  void check_forward(Operands& operands, const Values& input, int64_t width, float offset = 0,
+                     bool has_residual = false) const {
     const int64_t rows = std::ssize(input) / width;
     const Values weight = random_values(dtype, width);
+    const Values residual = has_residual ? random_values(dtype, rows * width) : Values(rows * width);
     const RowsWithRoom output(operands, dtype, rows, width);
     const Array saved = operands.output(DType::kFloat32, rows);
     backend::run(RmsNormForward{dtype, operands.input(dtype, input), operands.input(dtype, weight),
-                                output.array(), saved, rows, width, kEpsilon, output.stride()});
+                                output.array(), saved, rows, width, kEpsilon, output.stride(), offset,
+                                has_residual ? operands.input(dtype, residual) : Array()});
 
     // A float32 sum, and the GPU's rsqrtf, which may be 2 units in the last place off.
     constexpr double kError = 16 * kRoundoff;
@@ -33,25 +36,28 @@ class RmsNormTest : public OpTest {
     Ranges expected;
     for (int64_t i = 0; i < rows * width; ++i) {
       const auto result = [&](double error) {
-        return weight[i % width] * rounded(dtype, input[i] * inverse_rms[i / width] * (1 + error));
+        return (weight[i % width] + offset) * rounded(dtype, input[i] * inverse_rms[i / width] * (1 + error));
       };
-      expected.push_back(
-          {std::min(result(-kError), result(kError)), std::max(result(-kError), result(kError))});
+      const auto [low, high] = std::minmax({result(-kError), result(kError)});
+      const double of_sum = has_residual ? 4 * kRoundoff * (std::abs(low) + std::abs(residual[i])) : 0;
+      expected.push_back({low + residual[i] - of_sum, high + residual[i] + of_sum});
     }
     expect_within("output", dtype, output.values(), expected);
   }
 
-  void check_backward(Operands& operands, int64_t rows, int64_t width, bool with_skip) const {
+  void check_backward(Operands& operands, int64_t rows, int64_t width, bool with_skip,
+                      float offset = 0) const {
     const Values input = random_rows(dtype, rows, width, 30);
-    const Values weight = random_values(dtype, width);
+    Values weight = random_values(dtype, width);
     const Values grad_output = random_values(dtype, rows * width);
     const Values grad_skip = with_skip ? random_values(dtype, rows * width) : Values(rows * width);
     const Values inverse_rms = inverse_rms_of(input, width);
     const Array grad_input = operands.output(dtype, rows * width);
-    backend::run(
-        RmsNormBackward{dtype, operands.input(dtype, input), operands.input(dtype, weight),
-                        operands.input(DType::kFloat32, inverse_rms), operands.input(dtype, grad_output),
-                        with_skip ? operands.input(dtype, grad_skip) : Array(), grad_input, rows, width});
+    backend::run(RmsNormBackward{
+        dtype, operands.input(dtype, input), operands.input(dtype, weight),
+        operands.input(DType::kFloat32, inverse_rms), operands.input(dtype, grad_output),
+        with_skip ? operands.input(dtype, grad_skip) : Array(), grad_input, rows, width, offset});
+    for (double& gain : weight) gain += offset;
 
     Values dot(rows);
     Values dot_magnitude(rows);
@@ -84,6 +90,13 @@ TEST_P(RmsNormTest, ForwardOfZerosAndOfSquaresBeyondFloat16) {
   Values input = random_values(dtype, 3 * 72, 8000);
   std::fill_n(input.begin() + 72, 72, 0);
   check_forward(operands, input, 72);
+}
+
+TEST_P(RmsNormTest, WithGainsLessOneAndAResidual) {
+  for_each_alignment(
+      [&](Operands& operands) { check_forward(operands, random_rows(dtype, 3, 72, 30), 72, 1, true); });
+  Operands operands;
+  check_backward(operands, 3, 72, true, 1);
 }
 
 TEST_P(RmsNormTest, Backward) {

@@ -12,6 +12,7 @@ struct Layout {
   int key_heads;
   int head_size;
   int rotary_size;
+  float gain_offset = 0;
 };
 
 // A sum, and the size of its terms, from which its rounding error follows.
@@ -39,7 +40,8 @@ class Problem {
                layout.key_heads,
                layout.head_size,
                layout.rotary_size,
-               kEpsilon},
+               kEpsilon,
+               layout.gain_offset},
         size_(layout.head_size),
         rotated_heads_(layout.query_heads + layout.key_heads),
         all_heads_(rotated_heads_ + layout.key_heads),
@@ -64,7 +66,7 @@ class Problem {
         // From the saved statistic, each rounding can be repeated exactly.
         const auto round = [&](double value) { return rounded(dtype, rounded(kFloat32, value)); };
         for (int64_t i = 0; i < size_; ++i)
-          values[i] = round(gain_of(head)[i] * round(values[i] * found_saved[expected_saved.size() - 1]));
+          values[i] = round(gain_of(head, i) * round(values[i] * found_saved[expected_saved.size() - 1]));
       }
       for (const auto [value, size] : rotate(values, token, head, 1))
         expected.push_back(around(value, 2 * kRoundoff * size));
@@ -101,12 +103,12 @@ class Problem {
       const double inverse_rms = is_normed(head) ? saved[token * rotated_heads_ + head] : 1;
       Rotated projection{};
       for (int64_t i = 0; i < size_ && is_normed(head); ++i) {
-        const double factor = gain_of(head)[i] * input[i] * inverse_rms / static_cast<double>(size_);
+        const double factor = gain_of(head, i) * input[i] * inverse_rms / static_cast<double>(size_);
         projection = {projection.value + gradient[i].value * factor,
                       projection.size + gradient[i].size * std::abs(factor)};
       }
       for (int64_t i = 0; i < size_; ++i) {
-        const double gain = is_normed(head) ? gain_of(head)[i] : 1;
+        const double gain = is_normed(head) ? gain_of(head, i) : 1;
         const double normed = input[i] * inverse_rms;
         expected.push_back(
             around((gradient[i].value * gain - normed * projection.value) * inverse_rms,
@@ -125,7 +127,9 @@ class Problem {
 
  private:
   bool is_normed(int head) const { return has_norms_ && head < rotated_heads_; }
-  const Values& gain_of(int head) const { return gains_[head < heads_.query_heads ? 0 : 1]; }
+  double gain_of(int head, int64_t i) const {
+    return rounded(kFloat32, gains_[head < heads_.query_heads ? 0 : 1][i] + heads_.gain_offset);
+  }
 
   double inverse_rms_of(const Values& values) const {
     double squares = 0;
@@ -213,6 +217,10 @@ TEST_P(RopeTest, PartialRotation) {
 TEST_P(RopeTest, HeadsThatAreOnlySplitAndJoined) {
   check({{2, 2, 2, 16, 0}, {3, 3, 3, 7, 0}, {3, 0, 2, 1, 0}, {2, 0, 2, 64, 0}});
 }
+
+TEST_P(RopeTest, GainsLessOne) { check({{2, 3, 1, 16, 16, 1}, {2, 3, 1, 10, 4, 1}}); }
+
+TEST_P(RopeTest, QueriesOrKeysAlone) { check({{2, 3, 0, 16, 16}, {2, 0, 1, 16, 16}}); }
 
 TEST_P(RopeTest, MisalignedArrays) {
   for_each_alignment(

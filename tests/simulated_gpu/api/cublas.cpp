@@ -77,6 +77,30 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t of_a, cublasOperation_t of_b,
+                                   int m, int n, int k, const void* alpha, const void* const* a,
+                                   cudaDataType a_type, int lda, const void* const* b, cudaDataType b_type,
+                                   int ldb, const void* beta, void* const* c, cudaDataType c_type, int ldc,
+                                   int batches, cublasComputeType_t compute_type,
+                                   cublasGemmAlgo_t /*algorithm*/) {
+  const Call call;
+  if (compute_type != CUBLAS_COMPUTE_32F) fault("only products that sum in float32 are simulated");
+  const Matrix result{static_cast<const void*>(c), c_type, ldc};
+  queue_product_by_addresses(handle->stream, {of_a != CUBLAS_OP_N,
+                                              of_b != CUBLAS_OP_N,
+                                              m,
+                                              n,
+                                              k,
+                                              *static_cast<const float*>(alpha),
+                                              {static_cast<const void*>(a), a_type, lda},
+                                              {static_cast<const void*>(b), b_type, ldb},
+                                              *static_cast<const float*>(beta),
+                                              result,
+                                              result,
+                                              batches});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t of_a, cublasOperation_t of_b, int m,
                             int n, int k, const void* alpha, const void* a, cudaDataType a_type, int lda,
                             const void* b, cudaDataType b_type, int ldb, const void* beta, void* c,

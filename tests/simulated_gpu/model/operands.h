@@ -105,6 +105,13 @@ inline void declare(CachedAttention& attention, Operands& op) {
   op.writes("output", attention.output, {attention.rows * attention.heads * head});
 }
 
+inline void declare(CausalConv& conv, Operands& op) {
+  op.reads("input", conv.input, matrix(conv));
+  op.reads("weights", conv.weights, {conv.taps * conv.width * size_of(conv.dtype)});
+  op.reads("positions", conv.positions, {8 * conv.rows});
+  op.writes("output", conv.output, matrix(conv));
+}
+
 inline void declare(ChooseTokens& choose, Operands& op) {
   const int64_t element = size_of(choose.dtype);
   op.reads("logits", choose.logits,
@@ -275,6 +282,7 @@ inline void declare(Nf4QuantizeScales& quantize, Operands& op) {
 inline void declare(RmsNormForward& norm, Operands& op) {
   op.reads("input", norm.input, matrix(norm));
   op.reads("weight", norm.weight, {norm.width * size_of(norm.dtype)});
+  if (norm.residual) op.reads("residual", norm.residual, matrix(norm));
   op.writes("output", norm.output, strided_output(norm));
   op.writes("inverse_rms", norm.inverse_rms, floats(norm.rows));
 }
@@ -337,15 +345,15 @@ inline void declare(RopeBackward& rope, Operands& op) {
   op.writes("fused", rope.fused, {bytes_of_heads(heads, heads.tokens * heads.all_heads())});
 }
 
-inline void declare(SwiGluForward& swiglu, Operands& op) {
-  op.reads("gate_up", swiglu.gate_up, matrix(swiglu, 2));
-  op.writes("output", swiglu.output, strided_output(swiglu));
+inline void declare(GluForward& glu, Operands& op) {
+  op.reads("gate_up", glu.gate_up, matrix(glu, 2));
+  op.writes("output", glu.output, strided_output(glu));
 }
 
-inline void declare(SwiGluBackward& swiglu, Operands& op) {
-  op.reads("gate_up", swiglu.gate_up, matrix(swiglu, 2));
-  op.reads("grad_output", swiglu.grad_output, matrix(swiglu));
-  op.writes("grad_gate_up", swiglu.grad_gate_up, matrix(swiglu, 2));
+inline void declare(GluBackward& glu, Operands& op) {
+  op.reads("gate_up", glu.gate_up, matrix(glu, 2));
+  op.reads("grad_output", glu.grad_output, matrix(glu));
+  op.writes("grad_gate_up", glu.grad_gate_up, matrix(glu, 2));
 }
 
 }  // namespace ringtune::simulated_gpu

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -100,7 +101,42 @@ void check_types(const Product& product) {
     fault("an FP8 product on a card before sm_89, or in another layout than TN");
 }
 
+void trace_product(const char* name, const Product& product, int alignment) {
+  const int64_t operands = (product.m + product.n) * product.k * bytes_of(product.a.type);
+  const int64_t result = product.m * product.n * bytes_of(product.d.type) * (product.beta != 0 ? 2 : 1);
+  trace("product", name,
+        fmt::format(R"("m":{},"n":{},"k":{},"batches":{},"bytes":{},"alignment":{},"fp8":{},"float32":{})",
+                    product.m, product.n, product.k, product.batches, product.batches * (operands + result),
+                    alignment, product.a.type == CUDA_R_8F_E4M3, product.a.type == CUDA_R_32F));
+}
+
 }  // namespace
+
+void queue_product_by_addresses(Stream stream, const Product& product) {
+  constexpr int kAlignment = 16;
+  const auto addresses_of = [&](const Matrix& matrix) {
+    const Bytes list = use_on_device(stream, bytes_at(matrix.data, 8 * product.batches), Use::kRead,
+                                     "a product's addresses");
+    return reinterpret_cast<const void* const*>(list.data());
+  };
+  const std::array addresses{addresses_of(product.a), addresses_of(product.b), addresses_of(product.d)};
+  check_types(product);
+  trace_product("gemm by addresses", product, kAlignment);
+  // A dry run has not worked the addresses out.
+  for (int64_t batch = 0; computes() && batch < product.batches; ++batch) {
+    Product one = product;
+    one.batches = 1;
+    one.is_traced = false;
+    one.a.data = addresses[0][batch];
+    one.b.data = addresses[1][batch];
+    one.c.data = one.d.data = addresses[2][batch];
+    for (const Matrix& matrix : {one.a, one.b, one.d}) {
+      if (reinterpret_cast<uintptr_t>(matrix.data) % kAlignment != 0)
+        fault("a product's address is not aligned, which cuBLAS cannot see");
+    }
+    queue_product(stream, one);
+  }
+}
 
 void queue_product(Stream stream, const Product& product) {
   check_types(product);
@@ -120,11 +156,8 @@ void queue_product(Stream stream, const Product& product) {
   if (is_fp8) row_scales.use(stream, 1, Use::kRead, "A's scales");
   if (is_fp8) column_scales.use(stream, 1, Use::kRead, "B's scales");
   const Bytes result = d.use(stream, product.batches, Use::kWrite, "result");
-  trace("product", "gemm",
-        fmt::format(R"("m":{},"n":{},"k":{},"batches":{},"bytes":{},"alignment":{},"fp8":{})", product.m,
-                    product.n, product.k, product.batches,
-                    product.batches * (a.bytes() + b.bytes() + d.bytes() * (adds ? 2 : 1)),
-                    std::min({a.alignment(), b.alignment(), d.alignment()}), is_fp8));
+  if (product.is_traced)
+    trace_product("gemm", product, std::min({a.alignment(), b.alignment(), d.alignment()}));
   if (!computes() || result.empty()) {
     fill_with_zeros(result);
     return;

@@ -32,9 +32,12 @@ struct Product {
   // In FP8: a float32 factor for each row of a * b, and one for each column.
   const void* row_scales = nullptr;
   const void* column_scales = nullptr;
+  bool is_traced = true;
 };
 
 // What cuBLAS would refuse is a fault.
 void queue_product(Stream stream, const Product& product);
+// Here each matrix's `data` is an array of addresses on the device, with one for each of the batches.
+void queue_product_by_addresses(Stream stream, const Product& product);
 
 }  // namespace ringtune::simulated_gpu

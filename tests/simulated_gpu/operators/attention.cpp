@@ -149,7 +149,8 @@ class Problem {
     TORCH_CHECK(tensor.dtype() == arguments_.at("query").toTensor().dtype() &&
                     (!is_flash_ || tensor.element_size() == 2),
                 name, "'s dtype");
-    TORCH_CHECK(tensor.stride(-1) == 1 && tensor.size(-1) % 8 == 0 && (!is_flash_ || tensor.size(-1) <= 192),
+    TORCH_CHECK(tensor.stride(-1) == 1 && tensor.size(-1) % 8 == 0 &&
+                    (!is_flash_ || tensor.size(-1) <= 192 || tensor.size(-1) == 256),
                 name, "'s head size");
     TORCH_CHECK(tensor.stride(-2) % 8 == 0 && tensor.stride(-3) % 8 == 0 &&
                     reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % 16 == 0,

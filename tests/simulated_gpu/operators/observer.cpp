@@ -143,7 +143,9 @@ class OperatorCall final : public at::ObserverContext {
       return;
     }
     op.callBoxed(stack);
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    // Its other results are for its own backward pass, and differ between devices.
+    const size_t used = op.schema().name() == "aten::_embedding_bag_forward_only" ? 1 : outputs.size();
+    for (size_t i = 0; i < used; ++i) {
       if (op.schema().returns()[i].alias_info()) continue;
       const std::vector<Tensor> results = tensors_in(stack[i]);
       const std::vector<Tensor> places = tensors_in(outputs[i]);

@@ -10,7 +10,7 @@ float sigmoid_of(float x) { return 1 / (1 + fast_exp(-x)); }
 
 }  // namespace
 
-void run(const SwiGluForward& op) {
+void run(const GluForward& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.rows, op.width, [op](int64_t row) {
       const T* gate_up = static_cast<const T*>(op.gate_up) + row * 2 * op.width;
@@ -18,13 +18,13 @@ void run(const SwiGluForward& op) {
 #pragma omp simd
       for (int64_t i = 0; i < op.width; ++i) {
         const float gate = widen(gate_up[i]);
-        store(output[i], gate * sigmoid_of(gate) * widen(gate_up[op.width + i]));
+        store(output[i], gate * sigmoid_of(op.activation.argument(gate)) * widen(gate_up[op.width + i]));
       }
     });
   });
 }
 
-void run(const SwiGluBackward& op) {
+void run(const GluBackward& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.rows, op.width, [op](int64_t row) {
       const T* gate_up = static_cast<const T*>(op.gate_up) + row * 2 * op.width;
@@ -35,8 +35,8 @@ void run(const SwiGluBackward& op) {
         const float gate = widen(gate_up[i]);
         const float up = widen(gate_up[op.width + i]);
         const float gradient = widen(grad_output[i]);
-        const float sigmoid = sigmoid_of(gate);
-        store(grad_gate_up[i], gradient * up * silu_slope(gate, sigmoid));
+        const float sigmoid = sigmoid_of(op.activation.argument(gate));
+        store(grad_gate_up[i], gradient * up * op.activation.slope(gate, sigmoid));
         store(grad_gate_up[op.width + i], gradient * gate * sigmoid);
       }
     });

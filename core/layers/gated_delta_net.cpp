@@ -1,0 +1,149 @@
+#include "core/layers/gated_delta_net.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/softplus.h>
+
+#include "core/layers/activation_checkpointing.h"
+#include "core/layers/delta_rule.h"
+#include "core/layers/kv_cache.h"
+
+namespace ringtune {
+namespace {
+
+// The rows that lie `distance` before each of `rows`, or zeros where that is before its sequence.
+Tensor earlier_rows(const Tensor& input, const Tensor& positions, const Tensor& rows, int64_t distance) {
+  return input.index_select(0, rows.sub(distance).clamp_min_(0))
+      .masked_fill_(positions.index_select(0, rows).lt(distance).unsqueeze(1), 0);
+}
+
+Tensor causal_conv(const Compute& compute, const Weight& weight, const Tensor& input,
+                   const Tensor& positions) {
+  const int64_t taps = weight.shape.back();
+  const Tensor weights = weight.value.squeeze(1).t().to(input.scalar_type()).contiguous();
+  const auto run = [=, &compute](const Tensor& from, bool is_transposed) {
+    Tensor to = compute.empty(from.sizes());
+    compute.device.run(CausalConv{compute.dtype, from.const_data_ptr(), weights.const_data_ptr(),
+                                  positions.const_data_ptr<int64_t>(), to.data_ptr(), from.size(0),
+                                  from.size(1), static_cast<int>(taps), is_transposed});
+    return to;
+  };
+  const Tensor values = detached(input);
+  return with_backward(
+      {input}, {run(values, false)}, weight.trained != nullptr, [=, &weight](const Tensors& gradients) {
+        for (int64_t distance = 0; weight.trained != nullptr && distance < taps; ++distance) {
+          const Tensor earlier =
+              earlier_rows(values, positions, at::arange(values.size(0), positions.options()), distance);
+          weight.gradient()
+              .select(2, taps - 1 - distance)
+              .add_(earlier.to(at::kFloat).mul_(gradients[0]).sum(0).unsqueeze(1));
+        }
+        return Tensors{run(gradients[0], true)};
+      })[0];
+}
+
+// Some whole sequences of a micro-batch.
+struct Sequences {
+  Sequences(const PackedSequences& all, int64_t first_token, int64_t tokens)
+      : first(std::ranges::lower_bound(all.offsets.host, first_token) - all.offsets.host.begin()),
+        positions(all.positions.narrow(0, first_token, tokens)) {
+    for (int64_t i = first; all.offsets.host[i] < first_token + tokens; ++i)
+      lengths.push_back(all.offsets.host[i + 1] - all.offsets.host[i]);
+    last_tokens = all.offsets.device.narrow(0, first + 1, std::ssize(lengths)).sub(first_token + 1);
+  }
+
+  int64_t first;
+  Tensor positions;
+  std::vector<int64_t> lengths;
+  Tensor last_tokens;
+};
+
+// The convolution's result, and while generating, each sequence's last inputs as [sequences, taps, width].
+std::pair<Tensor, Tensor> convolve(const GatedDeltaNet& layer, const Compute& compute, const Tensor& qkv,
+                                   const Sequences& sequences, const CacheAccess& access) {
+  const int64_t taps = layer.conv1d.shape.back();
+  if (access.old_states.defined()) {
+    const Tensor before = access.states->of(layer.module).keys.index_select(0, access.old_states);
+    const Tensor window = at::cat({before.slice(1, 1), qkv.unsqueeze(1)}, 1);
+    return {window.mul(layer.conv1d.tracked().squeeze(1).t()).sum(1).to(qkv.scalar_type()), window};
+  }
+  Tensors last;
+  for (int64_t distance = taps - 1; access.states != nullptr && distance >= 0; --distance)
+    last.push_back(earlier_rows(qkv, sequences.positions, sequences.last_tokens, distance).unsqueeze(1));
+  return {causal_conv(compute, layer.conv1d, qkv, sequences.positions),
+          last.empty() ? Tensor() : at::cat(last, 1)};
+}
+
+Tensor mix(const GatedDeltaNet& layer, const Pass& pass, const Tensors& inputs, const Sequences& sequences,
+           const CacheAccess& access) {
+  const auto& [gate, qkv, rates] = std::tie(inputs[0], inputs[1], inputs[2]);
+  const GatedDeltaNet::Heads& heads = layer.heads;
+  const auto [convolved, last_inputs] = convolve(layer, pass.compute, qkv, sequences, access);
+  const Tensors parts =
+      at::silu(convolved).split_with_sizes({heads.key_width(), heads.key_width(), heads.value_width()}, 1);
+  const Tensors b_and_a = rates.to(at::kFloat).chunk(2, 1);
+  DeltaRuleInputs rule{
+      .query = parts[0].unflatten(1, {heads.keys, -1}),
+      .key = parts[1].unflatten(1, {heads.keys, -1}),
+      .value = parts[2].unflatten(1, {heads.values, -1}),
+      .beta = b_and_a[0].sigmoid(),
+      .log_decay =
+          at::softplus(b_and_a[1].add(layer.dt_bias.tracked())).mul(layer.a_log.tracked().exp().neg())};
+  if (access.old_states.defined())
+    rule.states = access.states->of(layer.module)
+                      .values.index_select(0, access.old_states)
+                      .unflatten(2, {heads.key_size, -1});
+
+  const DeltaRuleResult result =
+      gated_delta_rule(pass.compute.device, rule, sequences.lengths, access.states != nullptr);
+  if (access.states != nullptr) {
+    access.states->store(layer.module,
+                         access.new_states.narrow(0, sequences.first, std::ssize(sequences.lengths)),
+                         {last_inputs, result.states.flatten(2)});
+  }
+  return layer.norm(pass, result.output.flatten(0, 1)).view_as(gate).mul(at::silu(gate));
+}
+
+// Padding to whole chunks could multiply the memory of short rows. So no tile has more tokens with its
+// padding than the micro-batch has without, unless it is one sequence.
+std::vector<int64_t> tile_ends(const std::vector<int32_t>& offsets) {
+  std::vector<int64_t> ends;
+  int64_t padded = 0;
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    const int64_t own = divide_up(offsets[i] - offsets[i - 1], kDeltaChunk) * kDeltaChunk;
+    if (ends.empty() || padded + own > offsets.back()) {
+      ends.emplace_back();
+      padded = 0;
+    }
+    padded += own;
+    ends.back() = offsets[i];
+  }
+  return ends;
+}
+
+}  // namespace
+
+Tensor GatedDeltaNet::operator()(const Pass& pass, const Tensor& qkv, const Tensor& gate,
+                                 const Tensor& rates) const {
+  const PackedSequences& all = pass.tokens;
+  const auto work = [this, &all](const Pass& tile, const Tensors& inputs) {
+    const Device::Range range(tile.compute.device, "delta_rule");
+    return mix(*this, tile, inputs, Sequences(all, tile.tokens.first_token, inputs[0].size(0)), all.cached);
+  };
+  // Beams take over each other's states, so all are read before any is written.
+  if (all.cached.old_states.defined()) return work(pass, {gate, qkv, rates});
+  return recomputed_in_tiles(pass, {gate, qkv, rates}, tile_ends(all.offsets.host), work);
+}
+
+BlockCost GatedDeltaNet::cost() const {
+  const int64_t inputs = heads.fused_width() + heads.value_width() + 2 * heads.values;
+  const int64_t rule_bytes = 4 * heads.values * delta_rule_floats(heads.key_size, heads.value_size);
+  return {.attention = {.kept = inputs,
+                        .working = 3 * inputs,
+                        .scratch_bytes = kDeltaChunk * rule_bytes,
+                        .working_bytes = rule_bytes},
+          .state_bytes = 4 * (heads.value_width() * heads.key_size + conv1d.elements())};
+}
+
+}  // namespace ringtune
