@@ -1,17 +1,21 @@
-# One precompiled header serves every target that includes LibTorch.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/torch_headers.cpp CONTENT "")
-add_library(torch_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/torch_headers.cpp)
-target_link_libraries(torch_headers PRIVATE torch::cpu fmt::fmt)
-target_precompile_headers(torch_headers PRIVATE <ATen/core/Tensor.h> <fmt/format.h> <filesystem>)
+# One precompiled header serves the targets that include LibTorch, and another those that only read files.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/no_code.cpp CONTENT "")
+foreach(target torch_headers json_headers)
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/no_code.cpp)
+  target_link_libraries(${target} PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+  target_precompile_headers(${target} PRIVATE <fmt/format.h> <nlohmann/json.hpp> <filesystem>)
+endforeach()
+target_link_libraries(torch_headers PRIVATE torch::cpu)
+target_precompile_headers(torch_headers PRIVATE <ATen/core/Tensor.h>)
 
 function(ringtune_use_torch target)
-  target_link_libraries(${target} PUBLIC torch::cpu fmt::fmt)
+  target_link_libraries(${target} PUBLIC torch::cpu fmt::fmt nlohmann_json::nlohmann_json)
   target_precompile_headers(${target} REUSE_FROM torch_headers)
 endfunction()
 
-# ringtune_library(NAME FOLDER [TORCH] [LINKS target...]): a static library of the folder's sources.
+# ringtune_library(NAME FOLDER [TORCH|JSON] [LINKS target...]): a static library of the folder's sources.
 function(ringtune_library name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg TORCH "" LINKS)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "TORCH;JSON" "" LINKS)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu ${folder}/*.h)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
@@ -20,5 +24,7 @@ function(ringtune_library name folder)
   target_link_libraries(${name} PUBLIC ${arg_LINKS})
   if(arg_TORCH)
     ringtune_use_torch(${name})
+  elseif(arg_JSON)
+    target_precompile_headers(${name} REUSE_FROM json_headers)
   endif()
 endfunction()
