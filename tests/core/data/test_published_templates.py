@@ -63,20 +63,12 @@ CHATS = {
 # The families that can be trained here, and what their stock templates must accept.
 REASONING = [name for name in CHATS if name.startswith("reasoning")]
 MUST_ACCEPT = {"qwen3": CHATS, "qwen3_thinking_2507": CHATS, "deepseek_r1_distill": ["plain", *REASONING]}
-MUST_ACCEPT |= {
-    name: ["plain", "system", "multi-turn", "weights"]
-    for name in (
-        "gemma3",
-        "gemma4",
-        "phi3",
-        "phi3_5",
-        "phi4",
-        "phi4_mini",
-        "mistral_v3",
-        "mistral_medium_3_5",
-    )
-}
-MUST_ACCEPT |= {"gemma": ["plain", "multi-turn", "weights"], "qwen3_5_think": CHATS}
+WITHOUT_SYSTEM = ["plain", "multi-turn", "weights"]
+MUST_ACCEPT |= dict.fromkeys(
+    ("gemma3", "gemma4", "phi3", "phi3_5", "phi4", "phi4_mini", "mistral_medium_3_5"),
+    [*WITHOUT_SYSTEM, "system"],
+)
+MUST_ACCEPT |= {"gemma": WITHOUT_SYSTEM, "mistral_v3": WITHOUT_SYSTEM, "qwen3_5_think": CHATS}
 
 
 def row_of(name):

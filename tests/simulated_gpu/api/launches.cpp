@@ -86,7 +86,9 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
     *attributes = {};
     attributes->maxThreadsPerBlock = 1024;
     attributes->numRegs = 32;
-    attributes->binaryVersion = attributes->ptxVersion = settings().capability;
+    // CUB looks this up among the versions it was built for. On 8.9, LibTorch runs its code for 8.6.
+    attributes->binaryVersion = attributes->ptxVersion =
+        settings().capability == 89 ? 86 : settings().capability;
   });
 }
 
