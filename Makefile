@@ -84,7 +84,7 @@ test-package:
 	$(PYTHON) -m pytest -q tests/deploy/check_package_builds.py $(ARGS)
 
 test-real-model: test-programs
-	$(PYTHON) -m pytest -q -rP tests/simulated_gpu/check_real_model.py
+	$(PYTHON) -m pytest -q -rP tests/simulated_gpu/check_real_model.py tests/models/check_published_weights.py
 
 lint: lint-text lint-cpp
 

@@ -148,8 +148,10 @@ def describe(title, seconds, tokens):
         f"{title}: an estimated {1e3 * total:.1f} ms a step, or {round(tokens / total, -2):,.0f} tokens/s"
     ]
     lines += [f"  {work:<28}{1e3 * time:6.1f} ms (estimate)" for work, time in shown.items()]
-    outside = 1 - seconds["frozen products"] / total
-    return "\n".join([*lines, f"  An estimated {outside:.0%} of the step lies outside the frozen products."])
+    # While generating, every product is thin.
+    if frozen := seconds.get("frozen products"):
+        lines.append(f"  An estimated {1 - frozen / total:.0%} of the step lies outside the frozen products.")
+    return "\n".join(lines)
 
 
 def priced_jobs():
