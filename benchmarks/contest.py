@@ -46,9 +46,10 @@ class Contest:
         self.check = replace(self.job, train_file=write_rows(scratch / "check.jsonl", records[:CHECKED_ROWS]))
         self.rows = tokenised_rows(self.job)
         self.checked: set[Recipe] = set()
-        # BART's decoder has tokens too.
+        # An encoder-decoder's decoder has tokens too.
+        has_two_stacks = benchmark.has_decoder and not benchmark.is_causal
         lengths = [
-            len(row["input_ids"]) + (0 if benchmark.is_causal else len(row.get("labels") or row["input_ids"]))
+            len(row["input_ids"]) + (len(row.get("labels") or row["input_ids"]) if has_two_stacks else 0)
             for row in self.rows
         ]
         self.tokens = [

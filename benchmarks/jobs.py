@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -35,6 +36,11 @@ def intents(path: Path) -> list[Row]:
     return rows
 
 
+def plain_summaries(path: Path) -> list[Row]:
+    """T5 has no tokens for many symbols, and an answer that holds one is refused."""
+    return [row for row in json_lines(path) if re.fullmatch(r"[\w ,.:;'()?-]+", row["summary"], re.ASCII)]
+
+
 def long_passages(path: Path) -> list[Row]:
     text, length = path.read_text(), 20_000
     return [{"text": text[first : first + length]} for first in range(0, len(text) - length, length)]
@@ -50,6 +56,7 @@ class Benchmark:
     steps: int
     best: Recipe  # what --search found
     is_causal: bool = True
+    has_decoder: bool = True
 
     def usual(self) -> Recipe:
         return Recipe(self.batch, load_in_4bit=True, gradient_checkpointing=True)
@@ -96,6 +103,27 @@ BENCHMARKS = {
         "summ_scitldr_train_pairs.derived.jsonl",
         json_lines,
         4,
+        512,
+        3,
+        Recipe(2, by_length=True),
+        False,
+    ),
+    "roberta": Benchmark(
+        "FacebookAI/roberta-base",
+        "cls_banking77_train.csv",
+        intents,
+        32,
+        512,
+        3,
+        Recipe(16, by_length=True),
+        False,
+        False,
+    ),
+    "t5": Benchmark(
+        "google/flan-t5-small",
+        "summ_scitldr_train_pairs.derived.jsonl",
+        plain_summaries,
+        8,
         512,
         3,
         Recipe(2, by_length=True),

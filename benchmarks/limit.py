@@ -9,6 +9,7 @@ Usage: limit.py JOB.json   Prints one JSON object.
 
 import functools
 import json
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -22,7 +23,14 @@ from benchmarks.product_rate import product_seconds
 LORA_RANK = 16
 SAMPLES = 3
 # Projections that share their input, by the first of them.
-FUSED_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
+FUSED_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj", "wi_1": "wi_0"}
+# Other families' names for BART's modules.
+AS_IN_BART = {
+    r"\.(block|layer)\.(\d+)\.(layer\.\d\.)?": r".layers.\2.",
+    r"SelfAttention|attention\.self": "self_attn",
+    "EncDecAttention": "encoder_attn",
+    r"\.(q|k|v)(uery|ey|alue)?$": r".\1_proj",
+}
 # Causal attention needs only the keys up to each tile of queries.
 QUERY_TILE = 256
 
@@ -86,7 +94,13 @@ def products_of(model: Any, rows: list[Row]) -> Counter[Product]:
     decoded = [len(row.get("labels") or row["input_ids"]) for row in rows]
     products: Counter[Product] = Counter()
     fused: dict[tuple[str, str, int, int, bool], list[int]] = {}
-    for name, module in model.named_modules():
+    for own_name, module in model.named_modules():
+        name = own_name
+        for pattern, replacement in AS_IN_BART.items():
+            name = re.sub(pattern, replacement, name)
+        # An encoder's pooler is a part of the head.
+        if name.startswith("pooler"):
+            continue
         reads_source = name.startswith("encoder.") or "encoder_attn.k" in name or "encoder_attn.v" in name
         own = sources if reads_source else decoded
         if isinstance(module, torch.nn.Linear):

@@ -68,6 +68,15 @@ GRID_MODELS = {
         linear_num_value_heads=16,
         full_attention_interval=2,
     ),
+    "t5": {
+        "model_type": "t5",
+        "d_model": 768,
+        "d_ff": 2048,
+        "num_heads": 12,
+        "num_layers": 2,
+        "vocab_size": 4000,
+    }
+    | {"feed_forward_proj": "gated-gelu"},
     "bart": {"model_type": "bart", "d_model": 768, "vocab_size": 4000, "max_position_embeddings": 2048}
     | {
         f"{side}_{name}": size
@@ -106,7 +115,7 @@ def make_job(folder: Path, config: Config, rows: int, tokens: int, classifies: b
             return {"text": text, "label": number % 2}
         return (
             {"source": text, "target": text[: tokens // 4]}
-            if config["model_type"] == "bart"
+            if config["model_type"] in ("bart", "t5")
             else {"text": text}
         )
 

@@ -33,7 +33,11 @@ if importlib.util.find_spec("bitsandbytes"):
     import bitsandbytes  # noqa: F401
 
 Row = dict[str, Any]
-CLASS_HEAD = "classification_head"
+# By model_type: a classifier's head, and its blocks' linear layers.
+CLASSIFIERS = {
+    "bart": ("classification_head", ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]),
+    "roberta": ("classifier", ["query", "key", "value", "dense"]),
+}
 
 
 class StepClock(TrainerCallback):  # type: ignore[misc]
@@ -61,7 +65,7 @@ def padded(config: Any, rows: list[Row]) -> dict[str, Any]:
     else:
         labels = column([row["labels"] for row in rows], -100)
     return {
-        "input_ids": column([row["input_ids"] for row in rows], 0),
+        "input_ids": column([row["input_ids"] for row in rows], config.pad_token_id or 0),
         "labels": labels,
         "attention_mask": column([[1] * len(row["input_ids"]) for row in rows], 0),
     }
@@ -78,6 +82,7 @@ def load_model(job: dict[str, Any]) -> Any:
     dtype = getattr(torch, job["dtype"])
     config = AutoConfig.from_pretrained(job["model"])
     classifies = "label" in job["rows"][0]
+    head, targets = CLASSIFIERS[config.model_type] if classifies else (None, "all-linear")
     if classifies:
         kind, task = AutoModelForSequenceClassification, "SEQ_CLS"
     elif config.is_encoder_decoder:
@@ -94,7 +99,7 @@ def load_model(job: dict[str, Any]) -> Any:
             bnb_4bit_quant_type="nf4",
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=dtype,
-            llm_int8_skip_modules=[CLASS_HEAD] if classifies else None,
+            llm_int8_skip_modules=[head] if classifies else None,
         )
         model = kind.from_pretrained(
             job["model"], dtype=dtype, device_map=job["device"], quantization_config=nf4
@@ -108,11 +113,9 @@ def load_model(job: dict[str, Any]) -> Any:
         r=16,
         lora_alpha=32,
         task_type=task,
-        target_modules=["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
-        if classifies
-        else "all-linear",
-        modules_to_save=[CLASS_HEAD] if classifies else None,
-        exclude_modules=rf"{CLASS_HEAD}\..*" if classifies else None,
+        target_modules=targets,
+        modules_to_save=[head] if classifies else None,
+        exclude_modules=rf"{head}\..*" if classifies else None,
     )
     return get_peft_model(model, lora)
 

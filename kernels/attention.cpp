@@ -24,9 +24,7 @@ namespace {
 
 constexpr double kNoDropout = 0;
 
-bool is_windowed(const AttentionCall& call) {
-  return call.causal && call.window > 0 && call.keys->longest > call.window;
-}
+bool is_windowed(const AttentionCall& call) { return call.window > 0 && call.keys->longest > call.window; }
 
 std::optional<int64_t> if_windowed(const AttentionCall& call, int64_t value) {
   return is_windowed(call) ? std::optional(value) : std::nullopt;
@@ -51,6 +49,7 @@ cpu::BlockAttention in_blocks(const AttentionCall& call, const AttentionResult& 
           .causal = call.causal,
           .window = is_windowed(call) ? call.window : 0,
           .soft_cap = call.soft_cap,
+          .bias = position_bias(call.bias),
           .dropout = call.dropout,
           .multiply = multiply_tiles};
 }
@@ -70,8 +69,15 @@ AttentionGradients empty_gradients(const AttentionCall& call) {
 AttentionGradients blocks_backward(const AttentionCall& call, const AttentionResult& result,
                                    const at::Tensor& grad_output) {
   AttentionGradients gradients = empty_gradients(call);
-  cpu::attend_backward(in_blocks(call, result), {heads_of(grad_output), heads_of(gradients.query),
-                                                 heads_of(gradients.key), heads_of(gradients.value)});
+  // Each sequence has its own sums, so that threads do not share any.
+  const at::Tensor sums =
+      call.needs_bias_gradient
+          ? call.bias.new_zeros({std::ssize(call.queries->host) - 1, call.bias.size(0), call.bias.size(1)})
+          : at::Tensor();
+  cpu::attend_backward(in_blocks(call, result),
+                       {heads_of(grad_output), heads_of(gradients.query), heads_of(gradients.key),
+                        heads_of(gradients.value), sums.defined() ? sums.data_ptr<float>() : nullptr});
+  if (sums.defined()) gradients.bias = sums.sum(0);
   return gradients;
 }
 
@@ -129,12 +135,16 @@ void seed_dropout(const AttentionCall& call) {
 }
 
 // Flash attention's window counts the keys on either side of a query's own.
+std::optional<int64_t> later_keys(const AttentionCall& call) {
+  return if_windowed(call, call.causal ? 0 : call.window - 1);
+}
+
 AttentionResult flash_forward(const AttentionCall& call) {
   if (call.dropout.probability > 0) seed_dropout(call);
   const auto [output, log_sum_exp, rng_state, unused, debug_mask] = at::_flash_attention_forward(
       padded(call.query), padded(call.key), padded(call.value), call.queries->device, call.keys->device,
       call.queries->longest, call.keys->longest, call.dropout.probability, call.causal,
-      /*return_debug_mask=*/false, call.scale, if_windowed(call, call.window - 1), if_windowed(call, 0));
+      /*return_debug_mask=*/false, call.scale, if_windowed(call, call.window - 1), later_keys(call));
   return {unpadded(output, call), {log_sum_exp, rng_state, unused}};
 }
 
@@ -144,7 +154,7 @@ AttentionGradients flash_backward(const AttentionCall& call, const AttentionResu
       padded(grad_output), padded(call.query), padded(call.key), padded(call.value), padded(result.output),
       result.saved[0], call.queries->device, call.keys->device, call.queries->longest, call.keys->longest,
       call.dropout.probability, call.causal, result.saved[1], result.saved[2], call.scale,
-      if_windowed(call, call.window - 1), if_windowed(call, 0));
+      if_windowed(call, call.window - 1), later_keys(call));
   return {unpadded(query, call), unpadded(key, call), unpadded(value, call)};
 }
 
@@ -214,8 +224,11 @@ AttentionGradients efficient_backward(Device& device, const AttentionCall& call,
 }
 
 bool takes_tiles(const AttentionCall& call) {
-  return attends_in_tiles(call.kernel, call.query.scalar_type() == at::kFloat, call.dropout.probability > 0,
-                          is_windowed(call), call.soft_cap > 0);
+  return attends_in_tiles(call.kernel, call.query.scalar_type() == at::kFloat, call.query.size(2),
+                          {.has_dropout = call.dropout.probability > 0,
+                           .is_windowed = is_windowed(call),
+                           .is_causal = call.causal,
+                           .alters_scores = call.soft_cap > 0 || call.bias.defined()});
 }
 
 // With single queries and no dropout, flash attention may take a path for decoding that has no backward pass.

@@ -28,12 +28,23 @@ inline bool suits_flash(int64_t head_size, bool has_dropout) {
   return head_size <= 192 || (head_size == 256 && !has_dropout);
 }
 
-// Whether a call runs in tiles of our own. `is_windowed`: a sequence is longer than the window.
-inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, bool has_dropout, bool is_windowed,
-                             bool has_soft_cap) {
+// What a call asks for that not every fused kernel has.
+struct AttentionNeeds {
+  bool has_dropout = false;
+  bool is_windowed = false;  // a sequence is longer than the window
+  bool is_causal = false;
+  bool alters_scores = false;  // by a soft cap or a bias
+};
+
+// Whether a call runs in tiles of our own.
+inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, int64_t head_size,
+                             const AttentionNeeds& needs) {
   if (kernel == AttentionKernel::kBlocks) return false;
-  return has_soft_cap ||
-         (kernel == AttentionKernel::kCpu ? has_dropout || is_windowed : has_dropout && is_float32);
+  if (needs.alters_scores) return true;
+  if (kernel == AttentionKernel::kCpu) return needs.has_dropout || needs.is_windowed;
+  // The efficient kernel's window reaches only backwards.
+  const bool is_flash = kernel == AttentionKernel::kFlash && suits_flash(head_size, needs.has_dropout);
+  return (needs.has_dropout && is_float32) || (needs.is_windowed && !needs.is_causal && !is_flash);
 }
 
 inline constexpr int64_t kAttentionTileElements = 0x20'0000;
@@ -42,14 +53,14 @@ inline constexpr int64_t kFewestTileQueries = 32;
 // The most that such a call holds besides its operands and results, in either pass. In self-attention both
 // counts of tokens are the same. `longest` is over queries and keys.
 inline int64_t tiled_attention_bytes(int64_t query_tokens, int64_t key_tokens, int64_t longest, int64_t heads,
-                                     int64_t head_size, bool has_soft_cap = false) {
+                                     int64_t head_size, bool alters_scores = false) {
   const int64_t padded = std::min(2 * (query_tokens + key_tokens),
                                   std::max(2 * longest, kAttentionTileElements / (heads * head_size)));
   const int64_t scores = std::min(heads * padded * longest / 2,
                                   std::max(kAttentionTileElements, heads * kFewestTileQueries * longest));
   // A padded key has its value, their gradients and a copy in passing; 16 floats a head cover keys and
-  // indices. A score has its probability and the gradients of both, and under a cap its slope.
-  return 4 * (padded * heads * (5 * head_size + 16) + (has_soft_cap ? 4 : 3) * scores);
+  // indices. A score has its probability and the gradients of both, and a cap's slope or a bias.
+  return 4 * (padded * heads * (5 * head_size + 16) + (alters_scores ? 4 : 3) * scores);
 }
 
 // Where each sequence starts, and where the last one ends. None is empty.
@@ -68,8 +79,10 @@ struct AttentionCall {
   const SequenceOffsets* keys;
   float scale;         // of the scores
   bool causal;         // then queries and keys have the same offsets
-  int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
+  int64_t window = 0;  // above 0, a query sees only the keys that are less than this far from it
   float soft_cap = 0;  // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
+  at::Tensor bias;     // float32, a PositionBias's values; may be undefined
+  bool needs_bias_gradient = false;
 
   // Dropout on the probabilities. LibTorch's GPU kernels draw their own from `dropout_seed`; ours hash the
   // keys.
@@ -86,7 +99,12 @@ struct AttentionGradients {
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;
+  at::Tensor bias;  // if it is needed
 };
+
+inline PositionBias position_bias(const at::Tensor& values) {
+  return values.defined() ? PositionBias{values.const_data_ptr<float>(), values.size(1) / 2} : PositionBias{};
+}
 
 AttentionResult attention_forward(Device& device, const AttentionCall& call);
 AttentionGradients attention_backward(Device& device, const AttentionCall& call,

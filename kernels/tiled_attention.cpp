@@ -164,6 +164,10 @@ class Batch {
       const Tensor grad_weights = own.bmm(key_rows(value_, tile).mT());
       const Tensor grad_scores =
           at::_softmax_backward_data(drop(grad_weights, grad_weights, tile), weights, 2, at::kFloat);
+      if (gradients.bias.defined()) {
+        gradients.bias.index_add_(1, bias_columns(tile),
+                                  by_head(grad_scores).sum(0).reshape({call_.bias.size(0), -1}));
+      }
       if (slopes.defined()) grad_scores.mul_(slopes);
       key_rows(grad_key, tile).baddbmm_(grad_scores.mT(), query_rows(query_, tile));
       own.copy_(grad_scores.bmm(key_rows(key_, tile)));
@@ -180,12 +184,14 @@ class Batch {
     const int64_t per_query = query_.size(0) * repeats_ * keys_.length();
     const int64_t step = std::max(kFewestTileQueries, kAttentionTileElements / per_query);
     // Dropout numbers a tile's keys from 0, so with it none is left out at the start.
-    const bool skips_keys = call_.causal && call_.window > 0 && !has_dropout();
+    const bool skips_keys = call_.window > 0 && !has_dropout();
     std::vector<Tile> all;
     for (int64_t first = 0; first < queries_.length(); first += step) {
       const int64_t end = std::min(first + step, queries_.length());
+      const int64_t end_of_window =
+          call_.window > 0 ? std::min(end + call_.window - 1, keys_.length()) : keys_.length();
       all.push_back({first, end, skips_keys ? std::max<int64_t>(first + 1 - call_.window, 0) : 0,
-                     call_.causal ? end : keys_.length()});
+                     call_.causal ? end : end_of_window});
     }
     return all;
   }
@@ -203,21 +209,42 @@ class Batch {
     return scores;
   }
 
+  // [sequences, key_heads, repeats, queries, keys]
+  Tensor by_head(const Tensor& scores) const {
+    return scores.unflatten(1, {-1, repeats_}).unflatten(0, {-1, call_.key.size(1)}).transpose(2, 3);
+  }
+
+  // For each query and key.
+  Tensor bias_columns(const Tile& tile) const {
+    const auto options = query_.options().dtype(at::kLong);
+    const int64_t reach = position_bias(call_.bias).reach;
+    return at::arange(tile.first_key + reach, tile.end_key + reach, options)
+        .sub(at::arange(tile.first_query, tile.end_query, options).unsqueeze(1))
+        .clamp_(0, 2 * reach)
+        .view(-1);
+  }
+
   Tensor probabilities(const Tensor& scores, const Tile& tile) const {
-    if (call_.causal) {  // which hides the padding too
-      scores.unflatten(1, {-1, repeats_}).add_(causal_mask(tile).unsqueeze(1));
-    } else if (keys_.is_ragged()) {
-      scores.unflatten(0, {-1, call_.key.size(1)}).add_(keys_.is_padding().mT().to(at::kFloat), kHidden);
+    if (call_.bias.defined()) {
+      const Tensor all = by_head(scores);
+      all.add_(call_.bias.index_select(1, bias_columns(tile)).view(all.sizes().slice(1)));
+    }
+    if (call_.causal || call_.window > 0)
+      scores.unflatten(1, {-1, repeats_}).add_(mask_of(tile).unsqueeze(1));
+    // A causal mask hides the padding too.
+    if (!call_.causal && keys_.is_ragged()) {
+      scores.unflatten(0, {-1, call_.key.size(1)})
+          .add_(keys_.is_padding().slice(2, tile.first_key, tile.end_key).mT().to(at::kFloat), kHidden);
     }
     return scores.softmax(2);
   }
 
-  Tensor causal_mask(const Tile& tile) const {
+  Tensor mask_of(const Tile& tile) const {
     const auto hidden = [&] {
       return query_.new_full({tile.end_query - tile.first_query, tile.end_key - tile.first_key}, kHidden);
     };
     const int64_t own_key = tile.first_query - tile.first_key;
-    Tensor mask = hidden().triu_(own_key + 1);
+    Tensor mask = hidden().triu_(own_key + (call_.causal ? 1 : call_.window));
     if (call_.window > 0) mask.add_(hidden().tril_(own_key - call_.window));
     return mask;
   }
@@ -268,11 +295,12 @@ Tensor tiled_forward(Device& device, const AttentionCall& call) {
 }
 
 AttentionGradients tiled_backward(Device& device, const AttentionCall& call, const Tensor& grad_output) {
-  const AttentionGradients gradients{with_spare_token(call.query), with_spare_token(call.key),
-                                     with_spare_token(call.value)};
+  const AttentionGradients gradients{
+      with_spare_token(call.query), with_spare_token(call.key), with_spare_token(call.value),
+      call.needs_bias_gradient ? call.bias.new_zeros(call.bias.sizes()) : Tensor()};
   for (const auto& sequences : plan_batches(call))
     Batch(device, call, sequences).backward(grad_output, gradients);
-  return {trim(gradients.query), trim(gradients.key), trim(gradients.value)};
+  return {trim(gradients.query), trim(gradients.key), trim(gradients.value), gradients.bias};
 }
 
 }  // namespace ringtune

@@ -2,8 +2,8 @@
 
 #include "kernels/attention.h"
 
-// Attention from matrix products in float32, for what the fused kernels lack: a soft cap, a window on the
-// CPU, and dropout that does not depend on how rows are packed. Nothing is saved; backward computes the
+// Attention from matrix products in float32, for what the fused kernels lack: a soft cap, a bias, some
+// windows, and dropout that does not depend on how rows are packed. Nothing is saved; backward computes the
 // scores again.
 namespace ringtune {
 

@@ -42,7 +42,8 @@ inline GeluForm gelu_field(const JsonFields& config, const std::string& key, con
   const std::string name = config.get(key, fallback);
   if (name == "gelu" || name == "gelu_python") return GeluForm::kErf;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return GeluForm::kTanh;
-  config.reject_value(key, "gelu or gelu_new: no other activation is supported");
+  if (name == "relu") return GeluForm::kRelu;
+  config.reject_value(key, "gelu, gelu_new or relu: no other activation is supported");
 }
 
 // Checks a setting that changes the arithmetic, and of which one value is implemented.

@@ -16,23 +16,32 @@ using Declare = std::unique_ptr<Model> (*)(const JsonFields&);
 const std::map<std::string, Declare>& families() {
   static const std::map<std::string, Declare> all{
       {"bart", declare_bart},
+      {"bert", declare_bert},
+      {"distilbert", declare_distilbert},
       {"gemma2", declare_gemma2},
       {"gemma3_text", declare_gemma3},
       {"gemma4_text", declare_gemma4},
       {"gemma4_unified_text", declare_gemma4_unified},
       {"llama", declare_llama},
+      {"m2m_100", declare_m2m_100},
+      {"mbart", declare_mbart},
       {"ministral", declare_ministral},
       {"ministral3", declare_ministral3},
       {"mistral", declare_mistral},
       {"mixtral", declare_mixtral},
+      {"modernbert", declare_modernbert},
+      {"pegasus", declare_pegasus},
       {"phi", declare_phi},
       {"phi3", declare_phi3},
       {"qwen2", declare_qwen2},
       {"qwen3", declare_qwen3},
-      {"qwen3_5_text", declare_qwen3_5},
       {"qwen3_5_moe_text", declare_qwen3_5_moe},
+      {"qwen3_5_text", declare_qwen3_5},
       {"qwen3_moe", declare_qwen3_moe},
+      {"roberta", declare_roberta},
       {"smollm3", declare_smollm3},
+      {"t5", declare_t5},
+      {"xlm-roberta", declare_xlm_roberta},
   };
   return all;
 }

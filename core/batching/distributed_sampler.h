@@ -16,7 +16,7 @@ struct GlobalBatch {
   std::vector<Group> shares;       // by rank
   std::vector<double> multiplies;  // by rank, in the forward pass
   int64_t tokens = 0;
-  int64_t loss_denominator = 0;
+  double loss_denominator = 0;
 };
 
 // Splits each global batch between the ranks so that all have about the same work. Every rank works out the

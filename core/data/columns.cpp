@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/data/derived_cells.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"
@@ -50,6 +51,12 @@ class Chooser {
     const bool names_any = !source_option.empty() || !options_.completion_column.empty();
     if (!names_any && is_alpaca() && !(has("prompt") && has("completion"))) return alpaca();
 
+    if (!names_any && std::ranges::any_of(columns_, [](const std::string& column) {
+          return column.starts_with(kTranslationPrefix);
+        }))
+      return {Kind::kSourceTarget, language(options_.source_lang), "",
+              predicts_ ? "" : language(options_.target_lang)};
+
     ColumnChoice choice{Kind::kSourceTarget, named(source_option), "", output(options_.completion_column)};
     const NamePair* usual = whole_pair(kSourcesAndTargets);
     if (choice.input.empty())
@@ -67,7 +74,8 @@ class Chooser {
     return choice;
   }
 
-  ColumnChoice for_labelled_text(Names value_columns) const {
+  ColumnChoice for_labelled_text(const RowSchema& schema) const {
+    const Names value_columns = schema.value_columns;
     ColumnChoice choice{Kind::kLabelled, named(options_.text_column), named(options_.text_pair_column),
                         output(options_.label_column)};
     if (choice.input.empty()) {
@@ -79,10 +87,14 @@ class Chooser {
       reject_columns("do not include a text to classify", "text_column and label_column");
     if (choice.output.empty() && !predicts_ && !value_columns.empty())
       choice.output = only_one_of(value_columns);
-    if (choice.output.empty() && !predicts_) {
+    if (choice.output.empty() && !predicts_ && options_.label_columns.empty()) {
       choice.output = first_of(kLabels);
+      if (choice.output.empty() && schema.has_label_sets) choice.output = found("tags");
       if (choice.output.empty()) choice.output = found("target");  // too common a name to imply the task
-      if (choice.output.empty()) reject_columns("do not include a label", "label_column");
+      if (choice.output.empty())
+        reject_columns("do not include a label",
+                       schema.has_label_sets ? "label_column, or with label_columns if each label has its own"
+                                             : "label_column");
     }
     if (choice.input == choice.output || choice.input == choice.second_input) {
       reject(
@@ -125,6 +137,18 @@ class Chooser {
     return found(name);
   }
   std::string output(std::string_view name) const { return predicts_ ? "" : named(name); }
+
+  // As in transformers' translation script, the code en_XX also finds the key en.
+  std::string language(const std::string& code) const {
+    for (const std::string& key : {code, code.substr(0, code.find('_'))}) {
+      if (const std::string name = std::string(kTranslationPrefix) + key; has(name)) return found(name);
+    }
+    reject(
+        "{}: the row's columns are {}, and {}. Set source_lang and target_lang to two of its languages. If "
+        "the "
+        "model's codes are others, also name the two columns with prompt_column and completion_column.",
+        place_, column_list(columns_), code.empty() ? "no direction was given" : "none is for " + code);
+  }
 
   std::string first_of(Names names) const {
     const auto name = std::ranges::find_if(names, [&](std::string_view usual) { return has(usual); });
@@ -196,8 +220,13 @@ class Chooser {
 WantedColumns wanted_columns(const DataOptions& options, DataRole role) {
   WantedColumns wanted{options.text_column,   options.text_pair_column,  options.label_column,
                        options.prompt_column, options.completion_column, options.messages_column};
-  if (role == DataRole::kPredict)
-    wanted.insert(wanted.end(), options.keep_columns.begin(), options.keep_columns.end());
+  if (const std::vector<std::string> parts = joined_columns(options); !parts.empty()) {
+    wanted.erase(wanted.begin());
+    wanted.insert(wanted.begin(), parts.begin(), parts.end());
+  }
+  const std::vector<std::string>& more =
+      role == DataRole::kPredict ? options.keep_columns : options.label_columns;
+  wanted.insert(wanted.end(), more.begin(), more.end());
   std::erase(wanted, "");
   return wanted;
 }
@@ -219,8 +248,7 @@ void reject_preference(std::string_view column, const std::string& place) {
 ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, const DataRequest& request,
                             const std::string& place) {
   const Chooser chooser(columns, options, request.role, place);
-  if (request.rows.format == RowFormat::kLabelledText)
-    return chooser.for_labelled_text(request.rows.value_columns);
+  if (request.rows.format == RowFormat::kLabelledText) return chooser.for_labelled_text(request.rows);
   ColumnChoice choice = request.rows.format == RowFormat::kSourceAndTarget ? chooser.for_source_and_target()
                                                                            : chooser.for_text();
   choice.is_named = !options.prompt_column.empty() || !options.completion_column.empty() ||

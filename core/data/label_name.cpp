@@ -41,7 +41,7 @@ std::string written_name(const Cell& cell, const std::string& place) {
     refuse(cell.kind == Kind::kNull ? "null" : "empty",
            "Give the row a label, or add NaN to ignored_labels to leave such rows out.");
   if (cell.kind == Kind::kList || (is_field && spells_list(name)))
-    refuse("a list", "Multi-label classification is not supported: give each row one string or integer.");
+    refuse("a list", "Set task to multi_label, or give each row one string or integer.");
   if (cell.kind == Kind::kObject) refuse("an object", "Give each row one string or integer.");
   if (name.size() > kMostLabelBytes) refuse("too long for the name of a class", "Check label_column.");
 
@@ -52,7 +52,7 @@ std::string written_name(const Cell& cell, const std::string& place) {
   if (!decimal) return name;
   if (*decimal != std::floor(*decimal) && name.find(',') != std::string::npos) {
     refuse(name + ": several labels, or a fractional number",
-           "Multi-label classification is not supported: give each row one string or integer.");
+           "Set task to multi_label, or give each row one string or integer.");
   }
   if (*decimal != std::floor(*decimal) || std::abs(*decimal) > 0x1p53) {
     refuse("the fractional number " + name,

@@ -74,7 +74,8 @@ EncodingRules rules_for(const DataOptions& options, const DataRequest& request, 
           .window_length = window_length,
           .text_stride = choose_text_stride(options, window_length),
           .may_cut_answers = options.max_length || options.max_target_length ||
-                             options.truncation != Truncation::kKeepStart || options.is_truncation_given};
+                             options.truncation != Truncation::kKeepStart || options.is_truncation_given,
+          .source_prefix = options.source_prefix};
 }
 
 DataFiles files_for(const DataOptions& options, DataRole role) {
@@ -100,6 +101,10 @@ std::string fingerprint_of(std::span<const Path> files, const DataOptions& optio
         fmt::format("{} {}", request.rows.answer_key, fmt::join(request.rows.value_columns, ",")),
         fmt::format("{} {}", static_cast<int>(request.prompts.form), request.prompts.system_prompt)})
     facts += fmt::format(" {}:{}", text.size(), text);
+  if (model.takes_token_types) facts += " with token types";
+  for (const std::optional<TokenFrame>& frame : {model.source_frame, model.target_frame}) {
+    if (frame) facts += fmt::format(" {} {}", frame->before, frame->after);
+  }
   for (const Path& file : files) {
     facts += fmt::format(" {}", static_cast<int>(hint_of(file)));
     for (const Cell& cell : partition_cells(file))

@@ -23,6 +23,11 @@ struct TextModel {
   std::optional<TokenId> config_bos_id;  // only to check that the tokenizer is this model's
   std::optional<Path> chat_template_jinja;
   bool has_random_weights = false;  // which suit any tokenizer that fits their table
+  // A row's prompt_tokens then counts the tokens before the second text of its pair.
+  bool takes_token_types = false;
+  // These replace the tokenizer's own special tokens, in a model with language codes.
+  std::optional<TokenFrame> source_frame;
+  std::optional<TokenFrame> target_frame;
 };
 
 enum class DataRole { kTrain, kEvaluate, kPredict };

@@ -74,6 +74,7 @@ bool EncodedSequence::teaches(TokenId id) const {
 
 RowEncoder::RowEncoder(const TextModel& model, EncodingRules rules)
     : tokenizer_(model.tokenizer_json, model.tokenizer_config),
+      model_(model),
       rules_(std::move(rules)),
       eos_(rules_.eos ? resolve_eos(*rules_.eos, tokenizer_) : Eos()) {
   try {
@@ -205,8 +206,9 @@ EncodedRow RowEncoder::fitted(EncodedRow row, TokenId eos, const std::string& pl
 
 // The input, or the pair, inside the tokenizer's special tokens. Only the texts are ever cut.
 EncodedRow RowEncoder::framed_row(const TextRow& text, const std::string& place) const {
-  const TokenFrame& frame = text.second_input ? tokenizer_.pair_frame() : tokenizer_.single_frame();
-  Ids first = text.input ? tokenizer_.encode(*text.input, false) : Ids();
+  const TokenFrame frame =
+      model_.source_frame.value_or(text.second_input ? tokenizer_.pair_frame() : tokenizer_.single_frame());
+  Ids first = text.input ? tokenizer_.encode(rules_.source_prefix + *text.input, false) : Ids();
   Ids second = text.second_input ? tokenizer_.encode(*text.second_input, false) : Ids();
   const Ids whole = framed(frame, first, second);
   if (whole.empty()) return dropped(Remark::kDroppedAsEmpty);
@@ -227,6 +229,8 @@ EncodedRow RowEncoder::framed_row(const TextRow& text, const std::string& place)
     row.remarks.push_back(Remark::kCut);
   }
   row.sequences.push_back(sequence_of(framed(frame, first, second), false));
+  if (text.second_input && model_.takes_token_types)
+    row.prompt_tokens = std::ssize(frame.before) + std::ssize(first) + std::ssize(frame.between);
   return row;
 }
 
@@ -234,10 +238,11 @@ EncodedRow RowEncoder::seq2seq_row(const TextRow& text, const std::string& place
   EncodedRow row = framed_row(text, place);
   if (rules_.predicts() || row.sequences.empty()) return row;
 
-  TokenFrame frame = tokenizer_.single_frame();
+  TokenFrame frame = model_.target_frame.value_or(tokenizer_.single_frame());
   Ids answer = tokenizer_.encode(text.output, false);
-  if (const Ids& last = frame.after.empty() ? answer : frame.after; last.empty() || last.back() != eos_.id)
-    frame.after.push_back(eos_.id);
+  const bool has_eos = frame.after.empty() ? !answer.empty() && answer.back() == eos_.id
+                                           : std::ranges::count(frame.after, eos_.id) > 0;
+  if (!has_eos) frame.after.push_back(eos_.id);
   Ids target = framed(frame, answer);
   check_ids(target, place);
   require_known_characters(text.output, tokenizer_, place);

@@ -58,6 +58,7 @@ struct EncodingRules {
   int64_t window_length = 0;  // of plain text
   int64_t text_stride = 0;
   bool may_cut_answers = false;  // or the question of a prompt: only when the user has asked for a cut
+  std::string source_prefix;
 
   bool predicts() const { return request.role == DataRole::kPredict; }
   bool has_labels() const { return request.rows.format == RowFormat::kLabelledText && !predicts(); }
@@ -98,6 +99,7 @@ class RowEncoder {
   bool may_cut(size_t tokens, bool is_target, const std::string& place) const;
 
   Tokenizer tokenizer_;
+  TextModel model_;
   EncodingRules rules_;
   Eos eos_;
   std::shared_ptr<const ChatEncoder> chat_;

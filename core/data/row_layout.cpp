@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/data/derived_cells.h"
+#include "core/data/label_set.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
 
@@ -79,12 +81,19 @@ std::string_view name_of(const ColumnChoice& choice) {
 RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
                      const DataRequest& request, const std::string& place)
     : columns_(first.columns()),
+      joined_columns_(joined_columns(options)),
+      listed_labels_(options.labels),
       choice_(choose_columns(columns_, options, request, place)),
       labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
                                                        : std::vector<std::string>()),
       schema_(request.rows),
       predicts_(request.role == DataRole::kPredict) {
   if (predicts_) keep(options.keep_columns, place);
+  for (const std::string& name : predicts_ ? std::vector<std::string>() : options.label_columns) {
+    const std::optional<size_t> index = find_column(columns_, name);
+    if (!index) reject_missing_column(columns_, name, place);
+    label_columns_.push_back(columns_[*index]);
+  }
   for (const Cell* cell : ChatColumns(first, choice_).all()) {
     if (cell != nullptr) chat_columns_.push_back(cell->column);
   }
@@ -177,17 +186,35 @@ std::string RowLayout::kept_json(const Record& record, const std::string& place)
   return json.empty() ? json : json + '}';
 }
 
+std::optional<std::string> RowLayout::label_in(const Record& record, const std::string& place) const {
+  if (label_columns_.empty()) {
+    const Cell& cell = *only_cell(record, choice_.output, place);
+    return schema_.has_label_sets ? label_set_in(cell, labels_, listed_labels_, place)
+                                  : labels_.name_in(cell, place);
+  }
+  std::set<std::string> ticked;
+  for (const std::string& column : label_columns_) {
+    const Cell& cell = *only_cell(record, column, place);
+    if (labels_.ignores(cell)) return std::nullopt;
+    if (is_ticked(cell, place)) ticked.insert(column);
+  }
+  return as_label_set(ticked);
+}
+
 std::string RowLayout::description() const {
   std::vector<std::string> used{choice_.input, choice_.second_input, choice_.output};
   std::erase(used, "");
   if (is_chat_) used.insert(used.end(), chat_columns_.begin(), chat_columns_.end());
+  used.insert(used.end(), label_columns_.begin(), label_columns_.end());
   std::vector<std::string> unused = columns_;
+  if (choice_.input.starts_with(kTranslationPrefix)) std::erase(unused, "translation");
   std::erase_if(unused, [&](const std::string& column) {
     const auto is_column = [&](const std::string& name) {
       const std::optional<size_t> index = find_column(columns_, name);
       return index && columns_[*index] == column;
     };
-    return std::ranges::any_of(used, is_column) || std::ranges::any_of(kept_, is_column, &KeptColumn::column);
+    return std::ranges::any_of(used, is_column) || std::ranges::any_of(joined_columns_, is_column) ||
+           std::ranges::any_of(kept_, is_column, &KeptColumn::column);
   });
   return fmt::format("{}{} (column{} {}{})", is_chat_ && choice_.kind != Kind::kMessages ? "chat " : "",
                      name_of(choice_), used.size() > 1 ? "s" : "", fmt::join(used, ", "),
@@ -204,8 +231,7 @@ TextRow RowLayout::text_row(const Record& record, const std::string& place) cons
       if (labels_.ignores(cell)) return {.is_left_out = true};
       row.value = schema_.read_value(cell, place);
     } else if (!predicts_) {
-      const std::optional<std::string> label =
-          labels_.name_in(*only_cell(record, choice_.output, place), place);
+      const std::optional<std::string> label = label_in(record, place);
       if (!label) return {.is_left_out = true};
       row.output = *label;
     }

@@ -38,7 +38,9 @@ class RowLayout {
   bool may_become_chat() const { return can_be_chat_ && !is_chat_ && !chat_columns_.empty(); }
   // Switches the file to chats if this row fills in such a column, and returns whether it did.
   bool become_chat_for(const Record& record);
-  const std::vector<std::string>& class_names() const { return labels_.class_names(); }
+  const std::vector<std::string>& class_names() const {
+    return label_columns_.empty() ? labels_.class_names() : label_columns_;
+  }
 
   TextRow text_row(const Record& record, const std::string& place) const;
   // "Alpaca (columns instruction, input, output; not used: id)"
@@ -53,10 +55,15 @@ class RowLayout {
   void keep(const std::vector<std::string>& wanted, const std::string& place);
   void read_prompt(const Record& record, const std::string& place, TextRow& row) const;
   ChatRow chat_row(const Record& record, const std::string& place) const;
+  // Nothing for a row that is left out.
+  std::optional<std::string> label_in(const Record& record, const std::string& place) const;
   std::string kept_json(const Record& record, const std::string& place) const;
 
   std::vector<std::string> columns_;
   std::vector<std::string> chat_columns_;
+  std::vector<std::string> label_columns_;
+  std::vector<std::string> joined_columns_;
+  std::vector<std::string> listed_labels_;
   ColumnChoice choice_;
   LabelReader labels_;
   RowSchema schema_;

@@ -25,6 +25,7 @@ struct RowSchema {
 
   // A key of predict's lines that a kept column must not take, besides label, scores and text.
   std::string_view answer_key;
+  bool has_label_sets = false;  // a row has any number of classes
 };
 
 }  // namespace ringtune

@@ -108,7 +108,7 @@ PromptStyle::Form Tally::prompt_form() const {
 int64_t Tally::index_of_label(const std::string& name, const PlacedRow& source) {
   const auto [entry, is_new] = label_indices_.try_emplace(name, std::ssize(labels_));
   if (is_new) labels_.push_back({{source.file, source.line, name}});
-  if (labels_.size() > kMostLabels) {
+  if (labels_.size() > kMostLabels && !rules_.request.rows.has_label_sets) {
     reject("{}: there are more than {} different labels, so they are hardly classes. Check label_column.",
            source.place, kMostLabels);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/data/derived_cells.h"
 #include "core/data/read/data_faults.h"
 
 namespace ringtune {
@@ -56,6 +57,11 @@ std::optional<PlacedRow> TextRowReader::next_record() {
     row.fault = row.place + ": " + record_.fault;
     return row;
   }
+  const auto derive = [&] { add_derived_cells(record_, options_, request_.rows.format, row.place); };
+  // A fault in the first row is the whole file's.
+  if (!layout_) derive();
+  if (layout_) row.fault = fault_in(derive);
+  if (!row.fault.empty()) return row;
   row.may_be_header = !layout_ && !records_->has_names();
   const RowLayout& layout = layout_ ? *layout_ : decide_layout(row);
   row.fault = fault_in([&] { row.text = layout.text_row(record_, row.place); });

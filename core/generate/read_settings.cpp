@@ -245,6 +245,7 @@ GenerationSettings read_generation_settings(const GenerationOptions& options, co
   const JsonFields config(model.config_json);
   const Path path = model.generation_config_json.value_or(model.config_json);
   Json fields = read_json_object(path);
+  for (const auto& [key, id] : model.language_settings) fields[key] = id;
   allow_answers(fields, model.answers, config.get("is_encoder_decoder", false));
   const JsonFields file(std::move(fields), path.string());
   GenerationSettings settings;
@@ -252,7 +253,7 @@ GenerationSettings read_generation_settings(const GenerationOptions& options, co
   settings.max_positions = model.max_positions;
   read_method(options, file, settings);
   refuse_unimplemented(file, settings);
-  check_decoder_start(file, config);
+  if (model.language_settings.empty()) check_decoder_start(file, config);
   read_eos(file, model.taught_eos, settings);
   read_lengths(options, file, model.answers, settings);
   settings.repetition_penalty = positive(options.repetition_penalty, file, "repetition_penalty").value_or(1);

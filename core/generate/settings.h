@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -56,8 +57,9 @@ struct GeneratingModel {
   std::optional<Path> generation_config_json;
   int64_t vocabulary = 0;
   int64_t max_positions = 0;
-  TokenId taught_eos = -1;  // stops generation besides those that the files name
-  AnswerLengths answers;    // which the files' limits must allow
+  TokenId taught_eos = -1;                           // stops generation besides those that the files name
+  AnswerLengths answers;                             // which the files' limits must allow
+  std::map<std::string, TokenId> language_settings;  // these replace the files' own
 };
 
 // The options win over the files. Rejects by name a setting that we do not implement.

@@ -60,6 +60,7 @@ Json taught_generation_config(const GeneratingModel& model) {
   // With this mark, transformers 4 goes back to the settings in config.json.
   settings.erase("_from_model_config");
   settings.erase("force_bos_token_to_be_generated");
+  for (const auto& [key, id] : model.language_settings) settings[key] = id;
   add_eos(settings, model.taught_eos);
   allow_answers(settings, model.answers, config.get("is_encoder_decoder", false));
   return settings;

@@ -19,7 +19,7 @@ EvalSums score_rows(const Inference& inference, std::span<const Row> rows) {
   EvalSums sums{{.rows = std::ssize(rows)}};
   std::vector<Example> examples;
   for (const Row& row : rows)
-    sums.totals.targets += task.loss_denominator(examples.emplace_back(task.example_of(row)));
+    sums.totals.targets += std::ssize(examples.emplace_back(task.example_of(row)).targets);
 
   const int64_t chunk = inference.plan.loss_chunk_rows;
   const Tensor no_gradient = device.empty({1}, at::kFloat).zero_();
@@ -40,15 +40,20 @@ EvalSums score_rows(const Inference& inference, std::span<const Row> rows) {
   return sums;
 }
 
-void add_rouge(const Generator& generator, std::span<const Row> rows, EvalSums::Totals& totals) {
+void score_answers(const Generator& generator, std::span<const Row> rows, EvalSums::Totals& totals) {
   std::vector<Prompt> prompts;
   for (const Row& row : rows) {
     const auto ids = row.sequences.front().ids;
     prompts.push_back({row.index, row.sequences.size() > 1 ? ids : ids.first(row.prompt_tokens)});
   }
   const std::vector<std::string> texts = generator.answer(prompts);
-  for (size_t index = 0; index < rows.size(); ++index)
-    totals += {.generated_rows = 1, .rouge = rouge(rows[index].carried, texts[index])};
+  for (size_t index = 0; index < rows.size(); ++index) {
+    const std::string_view expected = rows[index].carried;
+    totals += {.generated_rows = 1,
+               .rows_unfit_for_rouge = rouge_can_read(expected) ? 0 : 1,
+               .rouge = rouge(expected, texts[index]),
+               .translation = TranslationCounts::of(expected, texts[index])};
+  }
 }
 
 }  // namespace
@@ -67,7 +72,7 @@ std::optional<EvalSums> evaluate_share(const Inference& inference, const Generat
     EvalSums more;
     plans.attempt([&] {
       more = score_rows(inference, rows);
-      if (generator != nullptr && !is_called_off()) add_rouge(*generator, rows, more.totals);
+      if (generator != nullptr && !is_called_off()) score_answers(*generator, rows, more.totals);
     });
     if (is_called_off()) return std::nullopt;
     sums.totals += more.totals;
@@ -87,10 +92,14 @@ nlohmann::ordered_json metrics_of(const Task& task, const EvalSums& sums) {
   const EvalSums::Totals& totals = sums.totals;
   nlohmann::ordered_json metrics{{"eval_loss", totals.mean_loss()}};
   task.add_metrics(sums, metrics);
-  if (totals.generated_rows > 0) {
+  if (totals.generated_rows > 0 && suits_rouge(totals.rows_unfit_for_rouge, totals.generated_rows)) {
     for (const auto& [name, score] : kRougeScores)
       metrics[fmt::format("eval_{}", name)] =
           totals.rouge.*score / static_cast<double>(totals.generated_rows);
+  }
+  if (totals.generated_rows > 0) {
+    metrics["eval_bleu"] = totals.translation.bleu();
+    metrics["eval_chrf"] = totals.translation.chrf();
   }
   metrics["eval_rows"] = totals.rows;
   return metrics;
@@ -101,6 +110,7 @@ std::vector<Metric> metric_names(const Task& task, bool generates) {
   names.insert(names.begin(), {"loss", /*greater_is_better=*/false});
   if (generates) {
     for (const auto& [name, score] : kRougeScores) names.push_back({name});
+    names.insert(names.end(), {{.name = "bleu", .other_name = "sacrebleu"}, {"chrf"}});
   }
   return names;
 }

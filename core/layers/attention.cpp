@@ -4,13 +4,14 @@
 
 namespace ringtune {
 
-Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys) const {
+Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys,
+                             const Tensor& bias) const {
   // An encoder runs once, so nothing looks at its own keys again.
   if (const CacheAccess& access = keys.cached;
       access.cache != nullptr && spec_.kind != AttentionSpec::Kind::kBidirectional) {
     if (heads.key.defined() && spec_.keys_of.empty())
       access.cache->store(module_, access.new_slots, {heads.key, heads.value});
-    if (access.lists.defined()) return from_cache(pass.compute, heads.query, access);
+    if (access.lists.defined()) return from_cache(pass.compute, heads.query, access, bias);
   }
 
   Device& device = pass.compute.device;
@@ -24,23 +25,26 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .causal = spec_.kind == AttentionSpec::Kind::kCausal,
                            .window = spec_.window,
                            .soft_cap = spec_.soft_cap,
+                           .bias = detached(bias),
+                           .needs_bias_gradient = bias.defined() && bias.requires_grad(),
                            .dropout = dropout_.mask(pass),
                            .dropout_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;
   device.timed("attention_forward", [&] { result = attention_forward(device, call); });
 
-  return with_backward({heads.query, heads.key, heads.value}, {result.output.flatten(1)},
+  return with_backward({heads.query, heads.key, heads.value, bias}, {result.output.flatten(1)},
                        /*has_parameters=*/false, [=, &device](const Tensors& gradients) {
                          AttentionGradients found;
                          device.timed("attention_backward", [&] {
                            found =
                                attention_backward(device, call, result, gradients[0].view_as(result.output));
                          });
-                         return Tensors{found.query, found.key, found.value};
+                         return Tensors{found.query, found.key, found.value, found.bias};
                        })[0];
 }
 
-Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access) const {
+Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access,
+                             const Tensor& bias) const {
   const KvCache::Entry& entry = access.cache->of(spec_.keys_of.empty() ? module_ : spec_.keys_of);
   const Tensor output = compute.empty(query.sizes());
   compute.device.run(CachedAttention{.dtype = compute.dtype,
@@ -57,7 +61,8 @@ Tensor Attention::from_cache(const Compute& compute, const Tensor& query, const 
                                      .head_size = query.size(2),
                                      .window = spec_.window,
                                      .scale = spec_.scale,
-                                     .soft_cap = spec_.soft_cap});
+                                     .soft_cap = spec_.soft_cap,
+                                     .bias = position_bias(bias)});
   return output.flatten(1);
 }
 

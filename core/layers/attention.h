@@ -16,10 +16,11 @@ struct AttentionSpec {
   Kind kind;
   HeadCounts heads;
   double dropout = 0;
-  int64_t window = 0;  // above 0, a causal query sees only so many keys, its own included
+  int64_t window = 0;  // above 0, a query sees only the keys that are less than this far from it
   float scale = 1 / std::sqrt(static_cast<float>(heads.size));  // of the scores
   float soft_cap = 0;   // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
   std::string keys_of;  // the module whose keys and values it shares, if it has none of its own
+  bool has_bias = false;
 };
 
 // Scaled dot-product attention.
@@ -32,16 +33,23 @@ class Attention {
 
   // Each of the pass's sequences attends to the one with the same index in `keys`, which for self-attention
   // are the pass's own. Keys and values are undefined when they are all in the cache. Returns [tokens, heads
-  // * head_size].
-  Tensor operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys) const;
+  // * head_size]. `bias` has a PositionBias's values.
+  Tensor operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys,
+                    const Tensor& bias = {}) const;
 
   BlockCost::AttentionShape shape() const {
-    return {heads().query, heads().key_value, heads().size, dropout_.drops_in_training(),
-            spec_.window,  spec_.soft_cap > 0};
+    return {heads().query,
+            heads().key_value,
+            heads().size,
+            dropout_.drops_in_training(),
+            spec_.window,
+            spec_.soft_cap > 0 || spec_.has_bias,
+            spec_.kind == AttentionSpec::Kind::kCausal};
   }
 
  private:
-  Tensor from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access) const;
+  Tensor from_cache(const Compute& compute, const Tensor& query, const CacheAccess& access,
+                    const Tensor& bias) const;
 
   std::string module_;
   AttentionSpec spec_;

@@ -36,7 +36,8 @@ struct BlockCost {
     int64_t head_size = 0;
     bool has_dropout = false;
     int64_t window = 0;
-    bool has_soft_cap = false;
+    bool alters_scores = false;
+    bool is_causal = true;
   };
 
   size_t stream = 0;  // which of a row's sequences passes through it

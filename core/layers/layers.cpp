@@ -36,9 +36,9 @@ RmsNorm Layers::rms_norm(const std::string& module, int64_t width, double epsilo
   return {&weight({module + ".weight", {width}, start}), epsilon, gain_offset};
 }
 
-LayerNorm Layers::layer_norm(const std::string& module, int64_t width, double epsilon) {
+LayerNorm Layers::layer_norm(const std::string& module, int64_t width, double epsilon, bool has_bias) {
   const Weight& gain = weight({module + ".weight", {width}, Weight::Start::kOne});
-  return {gain, weight({module + ".bias", {width}, Weight::Start::kZero}), epsilon};
+  return {gain, has_bias ? &weight({module + ".bias", {width}, Weight::Start::kZero}) : nullptr, epsilon};
 }
 
 LmHead& Layers::lm_head(const std::string& module, const Weight& table, Weight* bias) {
@@ -48,19 +48,23 @@ LmHead& Layers::lm_head(const std::string& module, const Weight& table, Weight* 
   return lm_heads.emplace_back(LmHead{&matrix, bias});
 }
 
-void Layers::wrap() {
-  is_wrapped = true;
-  const auto rename = [](std::string& name) {
-    if (name.starts_with(kBasePrefix)) name.replace(0, kBasePrefix.size(), kWrappedPrefix);
+void Layers::rename(std::string_view from, std::string_view to) {
+  const auto change = [&](std::string& name) {
+    if (name.starts_with(from)) name.replace(0, from.size(), to);
   };
   for (Weight& declared : weights) {
-    rename(declared.name);
-    std::ranges::for_each(declared.tied_names, rename);
-    std::ranges::for_each(declared.piece_names, rename);
+    change(declared.name);
+    std::ranges::for_each(declared.tied_names, change);
+    std::ranges::for_each(declared.piece_names, change);
   }
   for (Linear& declared : linears) {
-    for (Projection& projection : declared.projections) rename(projection.module);
+    for (Projection& projection : declared.projections) change(projection.module);
   }
+}
+
+void Layers::wrap() {
+  is_wrapped = true;
+  rename(kBasePrefix, kWrappedPrefix);
 }
 
 }  // namespace ringtune

@@ -8,7 +8,7 @@
 
 namespace ringtune {
 
-// How the names of all weights but the heads' begin.
+// How the names of all weights but the heads' begin in most families.
 inline constexpr std::string_view kBasePrefix = "model.";
 inline constexpr std::string_view kWrappedPrefix = "model.language_model.";
 
@@ -33,10 +33,12 @@ struct Layers {
   // A matrix for each expert, as the one parameter `name`.
   Linear& expert_matrices(const std::string& name, int64_t experts, int64_t outputs, int64_t inputs);
   RmsNorm rms_norm(const std::string& module, int64_t width, double epsilon, float gain_offset = 0);
-  LayerNorm layer_norm(const std::string& module, int64_t width, double epsilon);
+  LayerNorm layer_norm(const std::string& module, int64_t width, double epsilon, bool has_bias = true);
   // Declares a head with the shape of `table`, and ties it to the table if `module` is among its tied names.
   LmHead& lm_head(const std::string& module, const Weight& table, Weight* bias = nullptr);
 
+  // Puts `to` in place of `from` in the names that begin with it.
+  void rename(std::string_view from, std::string_view to);
   // Gives all that has been declared the names that it has as the text part of a larger model.
   void wrap();
 };

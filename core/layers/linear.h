@@ -22,6 +22,7 @@ struct Linear {
   std::vector<Projection> projections;
   int64_t inputs;
   bool is_head = false;                 // or a router: never quantised, and not among LoRA's default targets
+  bool keeps_precision = false;         // never quantised, though LoRA adapts it
   bool may_join_lora = false;           // the layer before it leaves its input_room
   bool is_bare_parameter = false;       // no nn.Linear, so peft names it among its target_parameters
   std::vector<std::string> lora_names;  // of the modules that such a parameter was in transformers 4

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <stdexcept>
 
 #include "core/layers/activation_checkpointing.h"
 #include "core/layers/layers.h"
@@ -31,6 +32,11 @@ class Model {
     // Above 0, a longer sequence has other keys, from its first token on.
     int64_t short_positions = 0;
     std::optional<double> router_aux_loss_coef;  // config.json's, in a mixture of experts
+    std::vector<std::string> more_head_modules;  // besides that of head_matrix
+    std::string pooler;                          // a part of the sequence head that pretraining may have left
+    std::optional<int32_t> pooled_token;  // the head reads the last of these, and not a row's last token
+    bool rotates_last_token = false;      // a classifier's decoder starts from the row's last token
+    bool takes_token_types = false;
 
     bool is_encoder_decoder() const { return kind == ModelKind::kEncoderDecoder; }
     // transformers' class for a task whose classes end in `suffix`.
@@ -38,7 +44,11 @@ class Model {
       if (suffix != "ForCausalLM") return family + head_infix + std::string(suffix);
       return family + std::string(is_wrapped ? "ForConditionalGeneration" : suffix);
     }
-    std::string head_module() const { return head_matrix.substr(0, head_matrix.find('.')); }
+    std::vector<std::string> head_modules() const {
+      std::vector<std::string> modules = more_head_modules;
+      modules.push_back(head_matrix.substr(0, head_matrix.find('.')));
+      return modules;
+    }
   };
 
   explicit Model(Traits traits) : traits_(std::move(traits)) {}
@@ -67,13 +77,13 @@ class Model {
   const LmHead& lm_head() const { return *lm_head_; }
   const SequenceHead& sequence_head() const { return sequence_head_; }
 
-  // A decoder takes one stream of sequences, and an encoder-decoder two. Returns a state for each token of
-  // the last stream.
+  // An encoder-decoder takes two streams of sequences, and other models one. Returns a state for each token
+  // of the last stream.
   virtual Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
                                const ActivationCheckpointing& checkpointing) const = 0;
 
  protected:
-  virtual const LmHead& declare_lm_head() = 0;
+  virtual const LmHead& declare_lm_head() { throw std::logic_error("an encoder generates no text"); }
   virtual SequenceHead declare_sequence_head(int64_t outputs) = 0;
 
  private:

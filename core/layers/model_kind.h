@@ -5,6 +5,7 @@ namespace ringtune {
 enum class ModelKind {
   kDecoder,         // takes one stream of sequences
   kEncoderDecoder,  // takes two
+  kEncoder,         // takes one, and generates nothing
 };
 
 }  // namespace ringtune

@@ -54,12 +54,13 @@ NormFork LayerNorm::normalise(const Pass& pass, const Tensor& input, const Tenso
   const Tensor output = compute.empty(sum.sizes());
   const Tensor mean = compute.device.empty({rows}, at::kFloat);
   const Tensor inverse_deviation = compute.device.empty({rows}, at::kFloat);
+  const Tensor bias = bias_ != nullptr ? bias_->value : compute.empty({width}).zero_();
   compute.device.run(LayerNormForward{.dtype = compute.dtype,
                                       .input = sum.const_data_ptr(),
                                       .residual = address_of(residual),
                                       .dropout = dropout,
                                       .weight = gain_.value.const_data_ptr(),
-                                      .bias = bias_.value.const_data_ptr(),
+                                      .bias = bias.const_data_ptr(),
                                       .sum = sum.data_ptr(),
                                       .output = output.data_ptr(),
                                       .mean = mean.data_ptr<float>(),
@@ -70,7 +71,7 @@ NormFork LayerNorm::normalise(const Pass& pass, const Tensor& input, const Tenso
 
   const auto backward = [=, this, &compute](const Tensors& gradients) {
     add_gain_gradient(compute.device, gain_.gradient(), gradients[0], sum, mean, inverse_deviation);
-    add_bias_gradient(compute.device, bias_.gradient(), gradients[0]);
+    if (bias_ != nullptr) add_bias_gradient(compute.device, bias_->gradient(), gradients[0]);
     const Tensor grad_sum = compute.empty(sum.sizes());
     const Tensor grad_dropped = dropout.probability > 0 ? compute.empty(sum.sizes()) : Tensor();
     compute.device.run(LayerNormBackward{.dtype = compute.dtype,

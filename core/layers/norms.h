@@ -32,7 +32,7 @@ struct RmsNorm {
 
 class LayerNorm {
  public:
-  LayerNorm(const Weight& gain, const Weight& bias, double epsilon)
+  LayerNorm(const Weight& gain, const Weight* bias, double epsilon)
       : gain_(gain), bias_(bias), epsilon_(static_cast<float>(epsilon)) {}
 
   NormFork fork(const Pass& pass, const Tensor& input) const { return normalise(pass, input, {}, {}); }
@@ -48,7 +48,7 @@ class LayerNorm {
                      DropoutMask dropout) const;
 
   const Weight& gain_;
-  const Weight& bias_;
+  const Weight* bias_;  // may be null
   float epsilon_;
 };
 

@@ -40,6 +40,7 @@ struct PackedSequences {
   Tensor ids;  // undefined when all the stream's tokens are in the cache
   std::vector<int64_t> host_ids;
   Tensor positions;
+  Tensor token_types;         // 1 in the second text of a pair; undefined where all are 0
   Tensor dropout_keys;        // undefined outside training, which turns all dropout off
   uint64_t dropout_seed = 0;  // for a kernel that draws its own masks
   SequenceOffsets offsets;

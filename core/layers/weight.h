@@ -21,6 +21,7 @@ struct Weight {
   // Files may hold it as these equal pieces instead, one under the other, as they do each expert's matrices.
   std::vector<std::string> piece_names;
   bool is_buffer = false;          // never trained, and fresh when the files lack it
+  bool may_be_absent = false;      // then it starts fresh
   bool is_only_looked_up = false;  // a table that no head is tied to
   bool is_on_host = false;         // such a table may stay there, if it is frozen
   bool is_fresh = false;           // not read from the base model

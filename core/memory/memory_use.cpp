@@ -113,7 +113,7 @@ class PassMemory {
 
   // The attention kernel's gradients and workspaces.
   int64_t in_kernel(const BlockCost& block) const {
-    const auto& [heads, key_heads, head_size, has_dropout, window, has_soft_cap] = block.shape;
+    const auto& [heads, key_heads, head_size, has_dropout, window, alters_scores, is_causal] = block.shape;
     const int64_t queries = own(block);
     const int64_t keys = block.source.kept > 0 ? std::max(tokens_[0], queries) : queries;
     const int64_t longest = needs_.workload.longest_sequence;
@@ -122,9 +122,9 @@ class PassMemory {
     const int64_t results = bytes(queries * query_width + 2 * keys * key_width);
 
     if (needs_.attention == AttentionKernel::kBlocks) return trains_ ? results : 0;
-    if (attends_in_tiles(needs_.attention, needs_.element_bytes == 4, has_dropout && trains_,
-                         window > 0 && window < longest, has_soft_cap))
-      return results + tiled_attention_bytes(queries, keys, longest, heads, head_size, has_soft_cap);
+    if (attends_in_tiles(needs_.attention, needs_.element_bytes == 4, head_size,
+                         {has_dropout && trains_, window > 0 && window < longest, is_causal, alters_scores}))
+      return results + tiled_attention_bytes(queries, keys, longest, heads, head_size, alters_scores);
     if (!trains_ && needs_.attention != AttentionKernel::kEfficient) return bytes(longest * query_width);
     // The CPU's kernel works one sequence at a time, and copies its gradients into place.
     if (needs_.attention == AttentionKernel::kCpu)

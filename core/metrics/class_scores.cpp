@@ -1,6 +1,7 @@
 #include "core/metrics/class_scores.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 namespace ringtune {
@@ -48,6 +49,22 @@ ClassScores score_classes(std::span<const ClassCounts> counts) {
     scores.macro_f1 = f1_sum / static_cast<double>(scored_classes);
   }
   return scores;
+}
+
+double matthews_correlation(std::span<const ClassCounts> counts) {
+  double rows = 0;
+  for (const ClassCounts& count : counts) rows += static_cast<double>(count.actual);
+  double covariance = 0;
+  double of_predicted = 0;
+  double of_actual = 0;
+  for (const ClassCounts& count : counts) {
+    const auto predicted = static_cast<double>(count.predicted);
+    const auto actual = static_cast<double>(count.actual);
+    covariance += static_cast<double>(count.correct) * rows - predicted * actual;
+    of_predicted += predicted * (rows - predicted);
+    of_actual += actual * (rows - actual);
+  }
+  return of_predicted * of_actual > 0 ? covariance / std::sqrt(of_predicted * of_actual) : 0;
 }
 
 }  // namespace ringtune

@@ -45,5 +45,7 @@ struct ClassScores {
 
 // The scores are scikit-learn's. Without any row, the three numbers are 0.
 ClassScores score_classes(std::span<const ClassCounts> counts);
+// It is 0 when all rows have one class, or are all predicted to.
+double matthews_correlation(std::span<const ClassCounts> counts);
 
 }  // namespace ringtune

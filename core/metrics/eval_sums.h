@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/metrics/rouge.h"
+#include "core/metrics/translation_scores.h"
 
 namespace ringtune {
 
@@ -20,13 +21,17 @@ struct EvalSums {
     int64_t targets = 0;
     double loss = 0;
     int64_t generated_rows = 0;
+    int64_t rows_unfit_for_rouge = 0;
     Rouge rouge;
+    TranslationCounts translation;
 
     Totals& operator+=(const Totals& more) {
       rows += more.rows;
       targets += more.targets;
       loss += more.loss;
       generated_rows += more.generated_rows;
+      rows_unfit_for_rouge += more.rows_unfit_for_rouge;
+      translation += more.translation;
       rouge.rouge1 += more.rouge.rouge1;
       rouge.rouge2 += more.rouge.rouge2;
       rouge.rouge_l += more.rouge.rouge_l;

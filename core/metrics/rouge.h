@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace ringtune {
@@ -17,5 +18,7 @@ Rouge rouge(std::string_view reference, std::string_view prediction);
 
 // Whether most of a text is in the letters and digits that ROUGE sees, which are ASCII's.
 bool rouge_can_read(std::string_view text);
+// In another script even a perfect answer scores 0, so ROUGE is left out if most answers are unreadable.
+inline bool suits_rouge(int64_t unreadable, int64_t answers) { return 2 * unreadable <= answers; }
 
 }  // namespace ringtune

@@ -61,7 +61,7 @@ void Optimizer::restore(const OptimizerProgress& progress) {
   loss_scale_.restore(progress);
 }
 
-Tensor Optimizer::begin_step(int64_t targets) {
+Tensor Optimizer::begin_step(double targets) {
   targets_ = targets;
   const double rate = schedule_.after(completed_updates_);
   const auto correction = [&](double beta) { return 1 - std::pow(beta, completed_updates_ + 1); };
@@ -140,7 +140,7 @@ Update Optimizer::finish_step() {
   device_.start_copy(host_results_, results_)->await_on_host();
 
   const auto* results = host_results_.const_data_ptr<float>();
-  Update result{.loss = results[1] / static_cast<double>(targets_),
+  Update result{.loss = results[1] / targets_,
                 .gradient_norm = results[0] / loss_scale_.value(),
                 .learning_rate = schedule_.after(completed_updates_)};
   result.outcome = outcome_of(result.loss, result.gradient_norm);

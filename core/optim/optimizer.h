@@ -41,7 +41,7 @@ class Optimizer {
   static int64_t staging_bytes(const Parameters& parameters, const OptimizerOptions& options);
 
   // Returns what the gradient of each target's loss must be multiplied by: one float on the device.
-  Tensor begin_step(int64_t targets);
+  Tensor begin_step(double targets);
   // Applies and clears the summed gradients. This is the one place where a step waits for the device.
   Update finish_step();
 
@@ -70,7 +70,7 @@ class Optimizer {
   LrScheduler schedule_;
   GradScaler loss_scale_;
   int64_t completed_updates_ = 0;
-  int64_t targets_ = 0;
+  double targets_ = 0;
 
   std::array<Group, 2> groups_;  // the vectors' moments are always float32
   Tensor levels_;                // of 8-bit moments

@@ -14,14 +14,18 @@ struct DataOptions {
   std::vector<std::string> eval_file;
   std::vector<std::string> predict_file;
   std::string encoding = "UTF-8";
-  std::string text_column;
+  std::string text_column;  // or several, with commas between them
   std::string text_pair_column;
   std::string label_column;
+  std::vector<std::string> label_columns;
   std::vector<std::string> labels;
   std::vector<std::string> ignored_labels;
   std::string prompt_column;
   std::string completion_column;
   std::string messages_column;
+  std::string source_prefix;
+  std::string source_lang;
+  std::string target_lang;
   std::vector<std::string> keep_columns;
   std::optional<int64_t> max_length;
   std::optional<int64_t> max_target_length;

@@ -82,7 +82,6 @@ std::span<const RefusedKeys> refused_keys() {
        "The optimiser is AdamW. Remove it; optim and the adam_ options set AdamW up."},
       {"lr_scheduler_kwargs", "",
        "The schedules have Trainer's default shapes, with one cycle and no floor. Remove it."},
-      {"label_smoothing_factor", "0", "The loss is plain cross-entropy. Set it to 0."},
       {"loss_type", "nll chunked_nll", "The loss is plain cross-entropy. Set it to nll."},
       {"neftune_noise_alpha", "0",
        "No noise is added to the embeddings. Remove it; lora_dropout regularises too."},
@@ -111,7 +110,7 @@ std::span<const RefusedKeys> refused_keys() {
       {"tokenizer_name_or_path tokenizer_name config_name base_model_revision model_code_revision", "",
        "The tokenizer and the configuration are the model's own. Remove it; set chat_template to borrow a "
        "template, or put the files in a local copy of the model."},
-      {"auto_insert_empty_system_msg source_prefix", "false",
+      {"auto_insert_empty_system_msg", "false",
        "Nothing is added to a row's text. Put it in the data, and remove this."},
       {"max_train_samples max_eval_samples max_predict_samples", "",
        "Every row is used. Remove it, and shorten the file or set max_steps."},

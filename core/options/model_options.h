@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ringtune {
 
@@ -18,6 +19,9 @@ struct ModelOptions {
   std::string task = kAutoTask;
   Defaults defaults = Defaults::kRingtune;
   std::optional<bool> keep_head;
+  std::vector<std::string> class_weights;
+  double label_smoothing_factor = 0;
+  std::optional<double> threshold;
 };
 
 }  // namespace ringtune

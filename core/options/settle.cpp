@@ -21,6 +21,8 @@ void settle_columns(Options& options, const SettingMap& settings) {
         settings.at(name),
         settings.at(options.completion_column.empty() ? "prompt_column" : "completion_column"));
   }
+  if (!options.label_column.empty() && !options.label_columns.empty())
+    reject_contradiction(settings.at("label_column"), settings.at("label_columns"));
   if (!options.prompt_column.empty() && options.prompt_column == options.completion_column) {
     reject("{} and the prompt name the same column. To train on one column, set text_column instead.",
            settings.at("completion_column").place);

@@ -1,5 +1,7 @@
 #include "core/options/table.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/options/options.h"
@@ -23,6 +25,16 @@ constexpr Range kShare{.high = 1};
 Field task_name() {
   Field field = text(&O::task);
   field.accepts = "auto, or the name of a task";
+  return field;
+}
+
+Field text_columns() {
+  Field field = text(&O::text_column);
+  field.arity = Arity::kMany;
+  field.accepts = "one or more names";
+  field.parse = [](const Words& words) {
+    return std::optional<OptionValue>(fmt::to_string(fmt::join(words, ",")));
+  };
   return field;
 }
 
@@ -51,7 +63,14 @@ OptionGroup model_options() {
        {"defaults", kShapesData, choice(&O::defaults, {{"ringtune"}, {"trl"}}),
         "Whose defaults fill in what is not set. trl gives a recipe the meaning that it has in `trl sft`."},
        {"keep_head", kChoosesTensors, boolean(&O::keep_head),
-        "Keep a pretrained classification head. Unset: when the labels are its own."}}};
+        "Keep a pretrained classification head. Unset: when the labels are its own."},
+       {"class_weights", kDefinesRun, names(&O::class_weights),
+        "How much each class counts in the training loss: balanced, or entries such as refund=5. Unset: all "
+        "alike."},
+       {"label_smoothing_factor", kTunable, number(&O::label_smoothing_factor, kShare),
+        "The share of each training target that is spread over all classes or tokens."},
+       {"threshold", kFree, number(&O::threshold, {.high = 1, .excludes_low = true}),
+        "In multi_label, the score from which a label counts as given. Unset: what training had, or 0.5."}}};
 }
 
 OptionGroup data_options() {
@@ -76,9 +95,10 @@ OptionGroup data_options() {
         "Of the data files, by iconv's name, such as cp1251 or UTF-16."},
        {"text_column",
         kShapesData,
-        text(&O::text_column),
-        "The column to train on whole, or to classify. Columns go by name, or by position from 0.",
-        {"dataset_text_field"}},
+        text_columns(),
+        "The column to train on whole, or to classify. Several are joined by a space. Columns go by name, or "
+        "by position from 0.",
+        {"dataset_text_field", "text_column_names"}},
        {"text_pair_column", kShapesData, text(&O::text_pair_column),
         "The second text of a pair to classify."},
        {"label_column",
@@ -86,6 +106,8 @@ OptionGroup data_options() {
         text(&O::label_column),
         "The column that holds the class.",
         {"label_column_name"}},
+       {"label_columns", kShapesData, names(&O::label_columns),
+        "For multi_label, a column for each label, which holds 1 or 0."},
        {"labels", kShapesData, names(&O::labels), "The classes, in order. Unset: those of the data."},
        {"ignored_labels", kShapesData, names(&O::ignored_labels),
         "Labels whose rows are left out, such as -1."},
@@ -101,6 +123,14 @@ OptionGroup data_options() {
         {"target_column", "summary_column"}},
        {"messages_column", kShapesData, text(&O::messages_column),
         "The column that holds a chat's messages."},
+       {"source_prefix", kShapesData, text(&O::source_prefix),
+        "A text to put before each seq2seq source, as T5 is used to. Unset: what training had."},
+       {"source_lang",
+        kShapesData,
+        text(&O::source_lang),
+        "The source's language: its code in mBART or NLLB, and its key in a translation column.",
+        {"src_lang"}},
+       {"target_lang", kShapesData, text(&O::target_lang), "Likewise, the target's.", {"tgt_lang"}},
        {"keep_columns", kShapesData, names(&O::keep_columns), "Columns that predict copies to its output."},
        {"max_length",
         kShapesData,
@@ -260,43 +290,42 @@ OptionGroup optimiser_options() {
 OptionGroup evaluation_options() {
   // YAML 1.1 writers turn an unquoted no into false.
   const Choices strategies{{"auto"}, {"no", "false"}, {"steps"}, {"epoch"}};
-  return {
-      "Evaluation",
-      {{"eval_split", kShapesData, number(&O::eval_split, kShare),
-        "The share of the training rows to hold out for evaluation."},
-       {"eval_strategy",
-        kFree,
-        choice(&O::eval_strategy, strategies),
-        "When train evaluates, besides at its end. auto: every eval_steps if that is set, or else every "
-        "epoch.",
-        {"evaluation_strategy"},
-        "no"},
-       {"eval_steps", kFree, steps(&O::eval_steps, {.high = kMostTotal, .excludes_low = true}),
-        "Updates between evaluations. Unset: logging_steps."},
-       {"eval_on_start", kFree, boolean(&O::eval_on_start), "Evaluate before step 1 too."},
-       {.name = "do_eval",
-        .policy = kAlias,
-        .field = switch_for("auto"),
-        .help = "Changes nothing: having rows to evaluate on is enough.",
-        .sets = "eval_strategy"},
-       {"per_device_eval_batch_size",
-        kPerRank,
-        whole(&O::per_device_eval_batch_size, 1, kMostCount),
-        "The most rows that a rank generates for at once. Unset: chosen to fit.",
-        {"per_gpu_eval_batch_size"}},
-       {"predict_with_generate", kFree, boolean(&O::predict_with_generate),
-        "Evaluate by generating too, for ROUGE. Unset: in eval of seq2seq, and when the best model is chosen "
-        "by ROUGE."},
-       {"load_best_model_at_end", kChoosesBest, boolean(&O::load_best_model_at_end),
-        "Save the weights of the best evaluation, not the last."},
-       {"metric_for_best_model", kChoosesBest, text(&O::metric_for_best_model),
-        "What best means, such as accuracy. Unset: loss."},
-       {"greater_is_better", kChoosesBest, boolean(&O::greater_is_better),
-        "Unset: true, except for loss and perplexity."},
-       {"early_stopping_patience", kFree, whole(&O::early_stopping_patience, 1, kMostTotal),
-        "Stop after this many evaluations in a row without improvement."},
-       {"early_stopping_threshold", kFree, number(&O::early_stopping_threshold, kNotNegative),
-        "An improvement must exceed this."}}};
+  return {"Evaluation",
+          {{"eval_split", kShapesData, number(&O::eval_split, kShare),
+            "The share of the training rows to hold out for evaluation."},
+           {"eval_strategy",
+            kFree,
+            choice(&O::eval_strategy, strategies),
+            "When train evaluates, besides at its end. auto: every eval_steps if that is set, or else every "
+            "epoch.",
+            {"evaluation_strategy"},
+            "no"},
+           {"eval_steps", kFree, steps(&O::eval_steps, {.high = kMostTotal, .excludes_low = true}),
+            "Updates between evaluations. Unset: logging_steps."},
+           {"eval_on_start", kFree, boolean(&O::eval_on_start), "Evaluate before step 1 too."},
+           {.name = "do_eval",
+            .policy = kAlias,
+            .field = switch_for("auto"),
+            .help = "Changes nothing: having rows to evaluate on is enough.",
+            .sets = "eval_strategy"},
+           {"per_device_eval_batch_size",
+            kPerRank,
+            whole(&O::per_device_eval_batch_size, 1, kMostCount),
+            "The most rows that a rank generates for at once. Unset: chosen to fit.",
+            {"per_gpu_eval_batch_size"}},
+           {"predict_with_generate", kFree, boolean(&O::predict_with_generate),
+            "Evaluate by generating too, for ROUGE, BLEU and chrF. Unset: in eval of seq2seq, and when the "
+            "best model is chosen by one of them."},
+           {"load_best_model_at_end", kChoosesBest, boolean(&O::load_best_model_at_end),
+            "Save the weights of the best evaluation, not the last."},
+           {"metric_for_best_model", kChoosesBest, text(&O::metric_for_best_model),
+            "What best means, such as accuracy. Unset: loss."},
+           {"greater_is_better", kChoosesBest, boolean(&O::greater_is_better),
+            "Unset: true, except for loss and perplexity."},
+           {"early_stopping_patience", kFree, whole(&O::early_stopping_patience, 1, kMostTotal),
+            "Stop after this many evaluations in a row without improvement."},
+           {"early_stopping_threshold", kFree, number(&O::early_stopping_threshold, kNotNegative),
+            "An improvement must exceed this."}}};
 }
 
 OptionGroup generation_options() {

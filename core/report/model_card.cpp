@@ -22,6 +22,10 @@ constexpr std::array kSettings{"model_name_or_path",
                                "train_file",
                                "eval_file",
                                "eval_split",
+                               "source_prefix",
+                               "source_lang",
+                               "target_lang",
+                               "threshold",
                                "max_length",
                                "max_target_length",
                                "global_batch_size",
@@ -38,7 +42,7 @@ constexpr std::array kAdapterSettings{
 // Users' text stands only in JSON strings, in fenced blocks. Those are YAML and Python too, and hold no line
 // break.
 std::string entry(std::string_view name, const OrderedJson& value) {
-  return value.is_null() || (value.is_array() && value.empty())
+  return value.is_null() || value == "" || (value.is_array() && value.empty())
              ? ""
              : fmt::format("{}: {}\n", name, json_text(value));
 }

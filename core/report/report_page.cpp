@@ -167,9 +167,11 @@ Html classes(const RunView& view) {
     if (value.is_number_float()) return fmt::format("{:.3f}", value.get<double>());
     return value.is_null() ? "" : text_of(value);
   };
-  Html rows = cells("th", "Class", "Training rows", "Evaluation rows", "F1");
+  Html rows = cells("th", "Class", "Training rows", "Evaluation rows", "Precision", "Recall", "F1");
   for (const auto& [name, count] : std::span(all).first(std::min(all.size(), kShown)))
-    rows += cells("td", name, count, evaluated("eval_class_rows", name), evaluated("eval_class_f1", name));
+    rows +=
+        cells("td", name, count, evaluated("eval_class_rows", name), evaluated("eval_class_precision", name),
+              evaluated("eval_class_recall", name), evaluated("eval_class_f1", name));
   return html(R"(<table id="classes">{}</table>{})", rows,
               all.size() > kShown ? html("<small>summary.json has all {}.</small>", all.size()) : Html());
 }

@@ -58,11 +58,10 @@ std::vector<int64_t> Classes::indices_of(std::span<const LabelUse> labels) const
       labels.front().place, labels.front().name, some_of(names));
 }
 
-std::optional<Classes> existing_classes(const TaskSetup& setup) {
-  const std::optional<SavedHead> head = find_saved_head(setup.config, setup.model, setup.adapter);
-  // Heads for regression, or for several labels a row, have no softmax.
-  if (!head || head->names.size() < 2 ||
-      !(head->problem_type.empty() || head->problem_type == kOneOfManyProblem))
+std::optional<Classes> existing_classes(const TaskSetup& setup, std::string_view problem_type) {
+  const std::optional<SavedHead> head =
+      find_saved_head(setup.config, setup.model, setup.adapter, setup.record);
+  if (!head || head->names.size() < 2 || !(head->problem_type.empty() || head->problem_type == problem_type))
     return std::nullopt;
   Classes classes{head->names, head->source};
   const TrainingRecord* record = setup.record;
@@ -78,7 +77,7 @@ Classes classes_to_train(const std::optional<Classes>& existing, std::span<const
                          const DataOptions& options, std::optional<bool> keep_head) {
   if (!existing) {
     if (keep_head.value_or(false))
-      reject("keep_head: the model has no head that picks one of several classes. Leave the option out.");
+      reject("keep_head: the model has no head for this task. Leave the option out.");
     Classes classes{.names = wanted_names(labels, options)};
     classes.takes_indices = are_numbered_alike(labels, classes.names);
     classes.remark =

@@ -11,9 +11,6 @@
 
 namespace ringtune {
 
-// config.json's problem_type for a head that picks one class.
-inline constexpr const char* kOneOfManyProblem = "single_label_classification";
-
 // Which head a classifier gets, and what its outputs are called.
 struct Classes {
   std::vector<std::string> names;
@@ -25,8 +22,8 @@ struct Classes {
   std::vector<int64_t> indices_of(std::span<const LabelUse> labels) const;
 };
 
-// The classes of the adapter's head, or else of the base model's.
-std::optional<Classes> existing_classes(const TaskSetup& setup);
+// The classes of the adapter's head, or else of the base model's, unless it is for another problem.
+std::optional<Classes> existing_classes(const TaskSetup& setup, std::string_view problem_type);
 
 // Keeps the existing head when the labels are its own or the user asks. Otherwise it makes a new one.
 Classes classes_to_train(const std::optional<Classes>& existing, std::span<const LabelUse> labels,

@@ -1,67 +1,39 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
-#include "core/metrics/class_scores.h"
 #include "core/options/model_options.h"
-#include "core/support/json.h"
-#include "core/tasks/classes.h"
+#include "core/tasks/class_task.h"
 #include "core/tasks/cross_entropy_loss.h"
-#include "core/tasks/sequence_task.h"
-#include "core/weights/training_record.h"
 
 namespace ringtune {
 namespace {
 
-// "card 6, refund 1. Always answering card gives an accuracy of 0.857."
-std::string describe_counts(RowCounts rows) {
-  constexpr size_t kShown = 100;
-  std::ranges::sort(rows, {},
-                    [](const auto& row) { return std::pair(-row.second, std::string_view(row.first)); });
-  std::vector<std::string> shown;
-  int64_t total = 0;
-  for (const auto& [name, count] : rows) {
-    if (shown.size() < kShown) shown.push_back(fmt::format("{} {}", name, count));
-    total += count;
-  }
-  if (rows.size() > kShown) shown.push_back(fmt::format("and {} more classes", rows.size() - kShown));
-  const auto& [largest, count] = rows.front();
-  return fmt::format("{}. Always answering {} gives an accuracy of {:.3f}.", fmt::join(shown, ", "), largest,
-                     static_cast<double>(count) / static_cast<double>(total));
-}
-
 // A row has one of several classes, and the loss is the cross-entropy of their softmax.
-class Classification final : public SequenceTask {
+class Classification final : public ClassTask {
  public:
   explicit Classification(const TaskSetup& setup)
-      : SequenceTask(setup),
-        options_(setup.data_options),
-        keep_head_(setup.model_options.keep_head),
-        trains_(setup.trains),
-        existing_(existing_classes(setup)) {
-    if (trains_) return;
-    if (!existing_) reject_missing_head(setup.model_options, "picks one of several classes");
-    classes_ = *existing_;
+      : ClassTask(setup, kOneOfManyProblem, "picks one of several classes"),
+        smoothing_(setup.model_options.label_smoothing_factor) {}
+
+  TaskData with_labels(Dataset rows, std::span<const LabelUse> labels) override {
+    return {std::move(rows), classes().indices_of(labels)};
   }
 
-  void take_labels(std::span<const LabelUse> labels, std::vector<std::string>& notes) override {
-    if (trains_) {
-      classes_ = classes_to_train(existing_, labels, options_, keep_head_);
-      notes.push_back("Head: " + classes_.remark);
-    }
-    if (const std::string spellings = describe_spellings(labels, classes_.names); !spellings.empty())
-      notes.push_back("Labels: " + spellings);
+  void take_training_rows(const TaskData& rows, std::vector<std::string>& notes) override {
+    const RowCounts counts = rows_by_output(rows);
+    const auto total = static_cast<double>(rows.size());
+    const auto& [largest, count] = std::ranges::min(
+        counts, {}, [](const auto& row) { return std::pair(-row.second, std::string_view(row.first)); });
+    notes.push_back(fmt::format("Rows by class: {}. Always answering {} gives an accuracy of {:.3f}.",
+                                describe_counts(counts), largest, static_cast<double>(count) / total));
+    // This is scikit-learn's rule.
+    choose_weights(
+        counts, [&](double own) { return total / own / static_cast<double>(counts.size()); }, notes);
   }
 
-  TaskData with_labels(Dataset rows, std::span<const LabelUse> labels) const override {
-    return {std::move(rows), classes_.indices_of(labels)};
+  // As in PyTorch, a weighted mean is over the sum of the weights.
+  double loss_denominator(const Example& example) const override {
+    return weights().empty() ? 1 : weights()[example.targets.front().label];
   }
-
-  void describe(const TaskData& rows, std::vector<std::string>& notes) const override {
-    notes.push_back("Rows by class: " + describe_counts(rows_by_output(rows)));
-  }
-
-  int64_t scores_per_target() const override { return std::ssize(classes_.names); }
 
   Tensor losses(Device& device, const Tensor& scores, const Targets& targets,
                 const Tensor& gradient_scale) const override {
@@ -74,19 +46,19 @@ class Classification final : public SequenceTask {
   }
 
   std::vector<Metric> metric_names() const override {
-    return {{"accuracy"}, {.name = "macro_f1", .other_name = "f1"}};
+    return {{"accuracy"},
+            {.name = "macro_f1", .other_name = "f1"},
+            {.name = "matthews_correlation", .other_name = "mcc"}};
   }
 
   void add_metrics(const EvalSums& sums, OrderedJson& metrics) const override {
-    const std::vector<std::string>& names = classes_.names;
+    const std::vector<std::string>& names = classes().names;
     const ConfusionMatrix matrix(sums.outcomes, names.size());
     const ClassScores scores = score_classes(matrix.classes);
     metrics["eval_accuracy"] = scores.accuracy;
     metrics["eval_baseline_accuracy"] = scores.baseline_accuracy;
-    metrics["eval_macro_f1"] = scores.macro_f1;
-    metrics["eval_class_f1"] =
-        by_name([&](size_t index) { return scores.f1[index] ? OrderedJson(*scores.f1[index]) : nullptr; });
-    metrics["eval_class_rows"] = by_name([&](size_t index) { return matrix.classes[index].actual; });
+    add_class_metrics(matrix.classes, metrics);
+    metrics["eval_matthews_correlation"] = matthews_correlation(matrix.classes);
     OrderedJson& confusions = metrics["eval_confusions"] = OrderedJson::array();
     for (const auto& [actual, predicted, rows] : matrix.commonest_confusions(10))
       confusions.push_back({{"label", names[actual]}, {"predicted", names[predicted]}, {"rows", rows}});
@@ -95,50 +67,34 @@ class Classification final : public SequenceTask {
   OrderedJson prediction(const Tensor& scores) const override {
     if (!scores.defined()) return {{"label", nullptr}, {"scores", nullptr}};
     const Tensor probabilities = scores.softmax(0);
-    const std::span values(probabilities.const_data_ptr<float>(), classes_.names.size());
-    return {{"label", classes_.names[std::ranges::max_element(values) - values.begin()]},
+    const std::span values(probabilities.const_data_ptr<float>(), classes().names.size());
+    return {{"label", classes().names[std::ranges::max_element(values) - values.begin()]},
             {"scores", by_name([&](size_t index) { return as_number(values[index]); })}};
   }
 
-  OrderedJson label_of(const Row& row) const override { return classes_.names[row.label]; }
-
-  std::span<const std::string> output_names() const override { return classes_.names; }
+  OrderedJson label_of(const Row& row) const override { return classes().names[row.label]; }
 
   RowCounts rows_by_output(const TaskData& rows) const override {
-    RowCounts counts;
-    for (const std::string& name : classes_.names) counts.emplace_back(name, 0);
+    RowCounts counts = no_rows();
     for (int64_t index = 0; index < rows.size(); ++index) counts.at(rows.row(index).label).second += 1;
     return counts;
   }
 
-  void add_to_record(TrainingRecord& record) const override {
-    record.classes = classes_.names;
-    record.takes_indices = classes_.takes_indices;
-  }
-
-  void add_to_config(Json& config) const override {
-    describe_head(config, classes_.names, kOneOfManyProblem);
-  }
-
  protected:
-  HeadSource head_source() const override { return classes_.head; }
+  Tensor training_losses(Device& device, const Tensor& scores, const Targets& targets,
+                         const Tensor& gradient_scale) const override {
+    if (weights().empty()) return smoothed_cross_entropy(device, scores, targets, gradient_scale, smoothing_);
+    const Tensor logs = scores.log_softmax(1, at::kFloat);
+    const Tensor wanted = logs.new_zeros(logs.sizes())
+                              .scatter_(1, targets.labels.unsqueeze(1), 1 - smoothing_)
+                              .add_(smoothing_ / static_cast<double>(logs.size(1)))
+                              .mul_(device.upload<float>(weights()));
+    scores.copy_(logs.exp().mul_(wanted.sum(1, /*keepdim=*/true)).sub_(wanted).mul_(gradient_scale));
+    return logs.mul_(wanted).sum(1).neg_();
+  }
 
  private:
-  // An object with an entry for each class. They are appended, since inserting would search all earlier
-  // names.
-  OrderedJson by_name(const auto& value_of) const {
-    OrderedJson::object_t object;
-    object.reserve(classes_.names.size());
-    for (size_t index = 0; index < classes_.names.size(); ++index)
-      object.emplace_back(classes_.names[index], value_of(index));
-    return object;
-  }
-
-  const DataOptions& options_;
-  std::optional<bool> keep_head_;
-  bool trains_;
-  std::optional<Classes> existing_;
-  Classes classes_;
+  double smoothing_;
 };
 
 }  // namespace
@@ -147,6 +103,8 @@ extern const TaskType kClassification{
     .name = "classification",
     .purpose = "classification",
     .rows = {RowFormat::kLabelledText},
+    .problem_type = kOneOfManyProblem,
+    .own_options = "class_weights label_smoothing_factor",
     .hub = {.peft_task_type = "SEQ_CLS",
             .architecture = "ForSequenceClassification",
             .auto_class = "SequenceClassification",

@@ -20,4 +20,17 @@ inline Tensor cross_entropy(Device& device, const Tensor& scores, const Targets&
   return losses;
 }
 
+// The same for targets of which the share `smoothing` is spread over all classes.
+inline Tensor smoothed_cross_entropy(Device& device, const Tensor& scores, const Targets& targets,
+                                     const Tensor& gradient_scale, double smoothing) {
+  if (smoothing == 0) return cross_entropy(device, scores, targets, gradient_scale);
+  const Tensor labels = targets.labels.unsqueeze(1);
+  const Tensor lead = scores.gather(1, labels).view(-1).sub(scores.mean(1, /*keepdim=*/false, at::kFloat));
+  const Tensor losses = cross_entropy(device, scores, targets, gradient_scale);
+  const Tensor moved = gradient_scale.mul(smoothing);
+  scores.scatter_(1, labels, scores.gather(1, labels).add_(moved));
+  scores.sub_(moved.div(scores.size(1)).to(scores.scalar_type()));
+  return losses.add_(lead, smoothing);
+}
+
 }  // namespace ringtune

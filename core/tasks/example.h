@@ -16,8 +16,9 @@ struct Example {
   int64_t row = 0;
   std::vector<std::vector<int32_t>> sequences;  // one for each of the model's streams
   std::vector<Target> targets;
-  std::vector<float> values;   // one for each target, when the targets are numbers
+  std::vector<float> values;   // equally many for each target, when the targets are numbers
   int64_t first_position = 0;  // of the last sequence, which while generating continues a cached one
+  int64_t second_text = 0;     // above 0, where the tokens of type 1 start
 
   int64_t tokens() const {
     int64_t count = 0;

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include "core/options/model_options.h"
+#include "core/support/error.h"
 #include "core/tasks/cross_entropy_loss.h"
 #include "core/tasks/task.h"
 
@@ -9,7 +11,13 @@ namespace {
 // Each trained token is predicted from the state before it: in a text, or in a target that follows a source.
 class NextToken final : public Task {
  public:
-  explicit NextToken(const TaskSetup& setup) : model_(setup.model) {}
+  explicit NextToken(const TaskSetup& setup)
+      : model_(setup.model), smoothing_(setup.model_options.label_smoothing_factor) {
+    if (smoothing_ > 0 && model_.logit_cap > 0)
+      reject(
+          "label_smoothing_factor is not implemented for a model that caps its logits. Leave the option "
+          "out.");
+  }
 
   void add_head(Model& model, AdapterConfig* /*adapter*/, SavedAdapter* /*saved*/) const override {
     model.add_lm_head();
@@ -52,7 +60,10 @@ class NextToken final : public Task {
       const Targets targets = batch.targets.chunk(first, loss.chunk_rows);
       const Tensor states = detached(hidden).index_select(0, targets.positions);
       const Tensor logits = scores(model, compute, states);
-      loss.sum.add_(losses(compute.device, logits, targets, loss.gradient_scale).sum());
+      const Tensor own = smoothing_ > 0 ? smoothed_cross_entropy(compute.device, logits, targets,
+                                                                 loss.gradient_scale, smoothing_)
+                                        : losses(compute.device, logits, targets, loss.gradient_scale);
+      loss.sum.add_(own.sum());
       const Tensor grad_states = compute.empty(states.sizes());
       model.lm_head().backward(compute, states, logits, grad_states);
       grad_hidden.index_copy_(0, targets.positions, grad_states);
@@ -72,6 +83,7 @@ class NextToken final : public Task {
 
  private:
   Model::Traits model_;
+  double smoothing_;
 };
 
 // peft does not read the adapter's generation settings, and the base model's may not stop where the adapter
@@ -87,6 +99,7 @@ extern const TaskType kCausalLm{
     .purpose = "text generation",
     .rows = {RowFormat::kText},
     .only_for = ModelKind::kDecoder,
+    .own_options = "label_smoothing_factor",
     .generates_text = true,
     .hub = {"CAUSAL_LM", "ForCausalLM", "CausalLM", "text-generation", kImports, "", kBaseArguments},
     .create = create_task<NextToken>};
@@ -95,8 +108,9 @@ extern const TaskType kSeq2Seq{.name = "seq2seq",
                                .purpose = "turning one text into another",
                                .rows = {RowFormat::kSourceAndTarget},
                                .only_for = ModelKind::kEncoderDecoder,
+                               .own_options = "label_smoothing_factor source_prefix source_lang target_lang",
                                .generates_text = true,
-                               .is_scored_by_rouge = true,
+                               .is_scored_by_generating = true,
                                .hub = {"SEQ_2_SEQ_LM", "ForConditionalGeneration", "Seq2SeqLM",
                                        "summarization", kImports, "", kBaseArguments},
                                .create = create_task<NextToken>};

@@ -45,6 +45,7 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
   std::vector<int64_t>& ids = packed.host_ids;
   std::vector<int64_t> positions;
   std::vector<int64_t> keys;
+  std::vector<int64_t> types;
   packed.offsets.host.push_back(0);
   for (const Example* example : examples) {
     const std::vector<int32_t>& sequence = example->sequences[stream];
@@ -55,6 +56,10 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
       positions.push_back(first_position + position);
       if (step_key) keys.push_back(static_cast<int64_t>(derive_key(row_key, position)));
     }
+    if (example->second_text > 0) {
+      types.resize(packed.offsets.host.back() + example->second_text, 0);
+      types.resize(ids.size(), 1);
+    }
     packed.offsets.host.push_back(static_cast<int32_t>(ids.size()));
     packed.whole_lengths.push_back(first_position + std::ssize(sequence));
     packed.offsets.longest = std::max<int64_t>(packed.offsets.longest, std::ssize(sequence));
@@ -62,6 +67,8 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
   if (step_key) packed.dropout_seed = derive_key(*step_key, examples.front()->row);
   buffer.add(ids, packed.ids);
   buffer.add(positions, packed.positions);
+  if (!types.empty()) types.resize(ids.size(), 0);
+  buffer.add(types, packed.token_types);
   buffer.add(keys, packed.dropout_keys);
   buffer.add(packed.offsets.host, packed.offsets.device);
 }
@@ -90,6 +97,7 @@ PackedBatch pack(Device& device, std::span<const Example* const> examples, std::
   buffer.add(labels, batch.targets.labels);
   buffer.add(values, batch.targets.values);
   buffer.send(device);
+  if (!values.empty()) batch.targets.values = batch.targets.values.view({batch.targets.count(), -1});
   return batch;
 }
 

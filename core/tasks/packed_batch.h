@@ -12,7 +12,7 @@ namespace ringtune {
 struct Targets {
   Tensor positions;  // int64, in the last stream
   Tensor labels;     // int64
-  Tensor values;     // float32; undefined unless the targets are numbers
+  Tensor values;     // float32, a row each; undefined unless the targets are numbers
 
   int64_t count() const { return positions.size(0); }
 

@@ -54,9 +54,9 @@ class Regression final : public SequenceTask {
   explicit Regression(const TaskSetup& setup) : SequenceTask(setup), trains_(setup.trains) {
     if (!setup.data_options.labels.empty())
       reject("labels lists classes, and regression has none. Leave the option out.");
-    const std::optional<SavedHead> head = find_saved_head(setup.config, setup.model, setup.adapter);
-    const bool fits =
-        head && head->names.size() == 1 && (head->problem_type.empty() || head->problem_type == "regression");
+    const std::optional<SavedHead> head =
+        find_saved_head(setup.config, setup.model, setup.adapter, setup.record);
+    const bool fits = head && head->names.size() == 1 && head->problem_type == kRegressionProblem;
     const std::optional<bool> keep_head = setup.model_options.keep_head;
     if (!fits && !trains_) reject_missing_head(setup.model_options, "gives one number");
     if (!fits && keep_head.value_or(false))
@@ -73,7 +73,7 @@ class Regression final : public SequenceTask {
     if (trains_) notes.push_back("Head: " + remark_);
   }
 
-  void describe(const TaskData& rows, std::vector<std::string>& notes) const override {
+  void take_training_rows(const TaskData& rows, std::vector<std::string>& notes) override {
     std::vector<RowOutcome> values(rows.size());
     for (int64_t index = 0; index < rows.size(); ++index) values[index].expected = rows.row(index).value;
     const auto [least, most] = std::ranges::minmax(values, {}, &RowOutcome::expected);
@@ -92,7 +92,7 @@ class Regression final : public SequenceTask {
 
   Tensor losses(Device& /*device*/, const Tensor& scores, const Targets& targets,
                 const Tensor& gradient_scale) const override {
-    const Tensor errors = scores.view(-1).to(at::kFloat).sub(targets.values);
+    const Tensor errors = scores.view(-1).to(at::kFloat).sub(targets.values.view(-1));
     scores.view(-1).copy_(errors.mul(gradient_scale).mul_(2));
     return errors.mul(errors);
   }
@@ -123,7 +123,7 @@ class Regression final : public SequenceTask {
   OrderedJson label_of(const Row& row) const override { return as_number(row.value); }
 
   void add_to_config(Json& config) const override {
-    describe_head(config, numbered("LABEL_", 1), "regression");
+    describe_head(config, numbered("LABEL_", 1), kRegressionProblem);
   }
 
  protected:
@@ -154,7 +154,7 @@ extern const TaskType kRegression{
              .read_value = read_number,
              .value_columns = kColumns,
              .answer_key = "score"},
-    .head_outputs = 1,
+    .problem_type = kRegressionProblem,
     .hub = {.peft_task_type = "SEQ_CLS",
             .architecture = "ForSequenceClassification",
             .auto_class = "SequenceClassification",

@@ -5,6 +5,7 @@
 
 #include "core/support/json.h"
 #include "core/weights/adapter.h"
+#include "core/weights/training_record.h"
 
 namespace ringtune {
 namespace {
@@ -45,7 +46,7 @@ bool has_sequence_head(const JsonFields& config) {
 }
 
 std::optional<SavedHead> find_saved_head(const JsonFields& config, const Model::Traits& traits,
-                                         const SavedAdapter* adapter) {
+                                         const SavedAdapter* adapter, const TrainingRecord* record) {
   SavedHead head{HeadSource::kBase};
   if (has_sequence_head(config)) head.names = names_in(config, traits);
   const auto shape = adapter != nullptr ? adapter->shape_of(traits.head_matrix) : std::nullopt;
@@ -53,9 +54,12 @@ std::optional<SavedHead> find_saved_head(const JsonFields& config, const Model::
     head.source = HeadSource::kAdapter;
     if (std::ssize(head.names) != shape->front())
       head.names = numbered("LABEL_", std::min(shape->front(), kMostClasses));
+    if (record != nullptr && !record->classes.empty())
+      head.problem_type = record->threshold ? kMultiLabelProblem : kOneOfManyProblem;
   } else {
     head.problem_type = config.get<std::string>("problem_type", "");
   }
+  if (head.names.size() == 1 && head.problem_type.empty()) head.problem_type = kRegressionProblem;
   return head.names.empty() ? std::nullopt : std::optional(head);
 }
 

@@ -9,21 +9,41 @@ namespace ringtune {
 
 void SequenceTask::add_head(Model& model, AdapterConfig* adapter, SavedAdapter* saved) const {
   model.add_sequence_head(scores_per_target());
-  const std::string module = model_.head_module();
   const bool is_new = head_source() == HeadSource::kNew;
-  for (Weight& weight : model.layers().weights) {
-    if (weight.name.starts_with(module + "."))
-      weight.is_fresh = is_new || (saved != nullptr && saved->shape_of(weight.name));
+  const auto is_saved = [&](const Weight& weight) {
+    return saved != nullptr && saved->shape_of(weight.name);
+  };
+  for (const std::string& module : model_.head_modules()) {
+    bool was_saved = false;
+    for (Weight& weight : model.layers().weights) {
+      if (!weight.name.starts_with(module + ".")) continue;
+      weight.is_fresh = is_new || is_saved(weight);
+      was_saved = was_saved || is_saved(weight);
+    }
+    if (adapter != nullptr && (is_new || saved == nullptr || was_saved)) adapter->also_save(module);
+    if (saved != nullptr && is_new) saved->discard(module);
   }
-  if (adapter != nullptr && (is_new || saved == nullptr)) adapter->also_save(module);
-  if (saved != nullptr && is_new) saved->discard(module);
+  if (model_.pooler.empty()) return;
+  // A new adapter keeps the pooler, since a base that lacks one would draw another each time it is loaded.
+  if (adapter != nullptr && saved == nullptr) adapter->also_save(model_.pooler);
+  for (Weight& weight : model.layers().weights) {
+    if (weight.name.starts_with(model_.pooler + "."))
+      weight.may_be_absent = is_saved(weight) || (is_new && saved == nullptr);
+  }
 }
 
 Example SequenceTask::example_of(const Row& row) const {
   const auto ids = row.sequences.front().ids;
-  Example example{.row = row.index, .targets = {{std::ssize(ids) - 1, row.label}}};
+  int64_t pooled = model_.kind == ModelKind::kEncoder ? 0 : std::ssize(ids) - 1;
+  if (const auto last =
+          model_.pooled_token ? std::find(ids.rbegin(), ids.rend(), *model_.pooled_token) : ids.rend();
+      last != ids.rend())
+    pooled = ids.rend() - last - 1;
+  Example example{.row = row.index, .targets = {{pooled, row.label}}, .second_text = row.prompt_tokens};
   example.sequences.emplace_back(ids.begin(), ids.end());
-  if (model_.is_encoder_decoder()) example.sequences.push_back(shifted_right(ids, model_.decoder_start));
+  if (model_.is_encoder_decoder())
+    example.sequences.push_back(
+        shifted_right(ids, model_.rotates_last_token ? ids.back() : model_.decoder_start));
   return example;
 }
 
@@ -34,12 +54,12 @@ RowSize SequenceTask::size_of(const Row& row) const {
 
 void SequenceTask::backpropagate(const Model& model, const Compute& compute, const Tensor& hidden,
                                  const PackedBatch& batch, const LossAccumulator& loss) const {
-  const Tensor& last_tokens = batch.targets.positions;
+  const Tensor& pooled_tokens = batch.targets.positions;
   const PackedSequences pooled{.dropout_keys =
-                                   batch.streams.back().dropout_keys.index_select(0, last_tokens)};
-  const Tensor outputs = model.sequence_head()({compute, pooled}, hidden.index_select(0, last_tokens));
+                                   batch.streams.back().dropout_keys.index_select(0, pooled_tokens)};
+  const Tensor outputs = model.sequence_head()({compute, pooled}, hidden.index_select(0, pooled_tokens));
   const Tensor gradient = detached(outputs).clone();
-  loss.sum.add_(losses(compute.device, gradient, batch.targets, loss.gradient_scale).sum());
+  loss.sum.add_(training_losses(compute.device, gradient, batch.targets, loss.gradient_scale).sum());
   run_backward(outputs, gradient);
 }
 

@@ -5,8 +5,8 @@
 
 namespace ringtune {
 
-// A task with one target for each row. The sequence head reads the state of the row's last token, whatever
-// token that is.
+// A task with one target for each row. The sequence head reads the state of the row's first token in an
+// encoder, and otherwise of its last.
 class SequenceTask : public Task {
  public:
   explicit SequenceTask(const TaskSetup& setup) : model_(setup.model) {}
@@ -20,6 +20,11 @@ class SequenceTask : public Task {
 
  protected:
   virtual HeadSource head_source() const = 0;
+  // The losses that training minimises, which may be weighted or smoothed.
+  virtual Tensor training_losses(Device& device, const Tensor& scores, const Targets& targets,
+                                 const Tensor& gradient_scale) const {
+    return losses(device, scores, targets, gradient_scale);
+  }
 
   // For a job that does not train. `wanted` completes "no head that".
   [[noreturn]] static void reject_missing_head(const ModelOptions& options, std::string_view wanted);

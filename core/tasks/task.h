@@ -62,12 +62,12 @@ class Task {
   // Takes the labels of the job's main files, from which training chooses its head.
   virtual void take_labels(std::span<const LabelUse> /*labels*/, std::vector<std::string>& /*notes*/) {}
   // Maps the labels of one set of files to the head's outputs.
-  virtual TaskData with_labels(Dataset rows, std::span<const LabelUse> /*labels*/) const {
+  virtual TaskData with_labels(Dataset rows, std::span<const LabelUse> /*labels*/) {
     return {std::move(rows)};
   }
   // Also has an adapter train and save the head, if it must. Either pointer may be null.
   virtual void add_head(Model& model, AdapterConfig* adapter, SavedAdapter* saved) const = 0;
-  virtual void describe(const TaskData& /*training_rows*/, std::vector<std::string>& /*notes*/) const {}
+  virtual void take_training_rows(const TaskData& /*rows*/, std::vector<std::string>& /*notes*/) {}
 
   // Training.
 
@@ -76,8 +76,11 @@ class Task {
   virtual RowSize size_of(const Row& row) const = 0;
   virtual int64_t scores_per_target() const = 0;
   // What an example adds to the number that a step's summed loss is divided by.
-  virtual int64_t loss_denominator(const Example& example) const { return std::ssize(example.targets); }
-  // Each target's loss, in float32. `scores` become their own gradient times `gradient_scale`.
+  virtual double loss_denominator(const Example& example) const {
+    return static_cast<double>(example.targets.size());
+  }
+  // Each target's plain loss, without weights or smoothing, in float32. `scores` become their own gradient
+  // times `gradient_scale`.
   virtual Tensor losses(Device& device, const Tensor& scores, const Targets& targets,
                         const Tensor& gradient_scale) const = 0;
   // Runs the head and the loss on the model's `hidden` states, and then the whole backward pass.
@@ -94,7 +97,7 @@ class Task {
                                            const Targets& /*targets*/) const {
     return {};
   }
-  // These two leave out the loss and ROUGE, which evaluation adds itself.
+  // These two leave out the loss and the scores of generated text, which evaluation adds itself.
   virtual std::vector<Metric> metric_names() const = 0;
   virtual void add_metrics(const EvalSums& sums, nlohmann::ordered_json& metrics) const = 0;
   // The fields of a row's line in predict's output, unless the task generates text. `scores` is float32 on

@@ -22,11 +22,11 @@ std::string one_of(const std::vector<std::string_view>& names) {
 
 }  // namespace
 
-extern const TaskType kCausalLm, kClassification, kRegression, kSeq2Seq;
+extern const TaskType kCausalLm, kClassification, kMultiLabel, kRegression, kSeq2Seq;
 
 std::span<const TaskType* const> task_types() {
   // Of the tasks that share a format of rows or an architecture, the first is the usual one.
-  static constexpr std::array kTable{&kCausalLm, &kClassification, &kRegression, &kSeq2Seq};
+  static constexpr std::array kTable{&kCausalLm, &kClassification, &kMultiLabel, &kRegression, &kSeq2Seq};
   return kTable;
 }
 
@@ -44,11 +44,10 @@ const TaskType& generating_task(ModelKind kind) {
   return *first_that([&](const TaskType& type) { return type.generates_text && type.only_for == kind; });
 }
 
-const TaskType& task_of_head(const TaskType& like, int64_t head_outputs) {
-  const TaskType* fitting = first_that([&](const TaskType& type) {
-    return type.hub.architecture == like.hub.architecture && type.head_outputs == head_outputs;
-  });
-  return *(fitting != nullptr ? fitting : find_task(like.name));
+const TaskType& task_of_head(std::string_view problem_type) {
+  const TaskType* fitting =
+      first_that([&](const TaskType& type) { return type.problem_type == problem_type; });
+  return fitting != nullptr && !problem_type.empty() ? *fitting : task_for_rows(RowFormat::kLabelledText);
 }
 
 std::string task_names(std::optional<ModelKind> kind) {

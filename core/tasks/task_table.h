@@ -19,8 +19,8 @@ const TaskType& task_for_rows(RowFormat format);
 // The task in which a model of this kind generates text.
 const TaskType& generating_task(ModelKind kind);
 
-// The task of saved weights. `like` has their architecture, and `head_outputs` is 0 if they have no head.
-const TaskType& task_of_head(const TaskType& like, int64_t head_outputs);
+// The task of a sequence head with this problem_type, which may be empty.
+const TaskType& task_of_head(std::string_view problem_type);
 
 // Lists the tasks as "a, b or c". With a kind, it lists only those that suit it.
 std::string task_names(std::optional<ModelKind> kind = std::nullopt);

@@ -30,10 +30,10 @@ struct TaskType {
   std::string_view purpose;  // completes "A model for ..."
   RowSchema rows;
   std::optional<ModelKind> only_for;
-  // When several tasks share an architecture, a saved head with this many outputs is this task's.
-  std::optional<int64_t> head_outputs;
+  std::string_view problem_type;  // config.json's, for a task with a sequence head
+  std::string_view own_options;   // those that only some tasks take, with spaces between them
   bool generates_text = false;
-  bool is_scored_by_rouge = false;  // in `eval`, unless the user says otherwise
+  bool is_scored_by_generating = false;  // in `eval`, unless the user says otherwise
   HubNames hub;
   std::unique_ptr<Task> (*create)(const TaskSetup& setup);
 };

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/text/merge_table.h"
-#include "core/text/vocabulary.h"
 #include "core/text/word_cache.h"
+#include "core/text/word_model.h"
 
 namespace ringtune::text {
 
@@ -21,16 +21,15 @@ struct BpeOptions {
 };
 
 // Turns words into ids by byte-pair encoding. Once the merges are added, safe to use from several threads.
-class Bpe {
+class Bpe final : public WordModel {
  public:
   Bpe(Vocabulary vocabulary, BpeOptions options);
   // Merges must be added in order of rank.
   void add_merge(std::string_view left, std::string_view right);
 
-  const Vocabulary& vocabulary() const { return vocabulary_; }
-  void append_ids(std::string_view word, std::vector<TokenId>& ids) const;
-  // False when a character would vanish, or become the unknown token.
-  bool knows_all_of(std::string_view word) const;
+  const Vocabulary& vocabulary() const override { return vocabulary_; }
+  void append_ids(std::string_view word, std::vector<TokenId>& ids) const override;
+  bool knows_all_of(std::string_view word) const override;
 
  private:
   bool can_cut_before_metaspace(std::string_view word, size_t at) const;

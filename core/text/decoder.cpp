@@ -70,6 +70,24 @@ Decoder metaspace_decoder(const Metaspace& metaspace) {
   };
 }
 
+Decoder word_piece_decoder(std::string continuation, bool cleans_up) {
+  std::vector<std::pair<Pattern, std::string>> cleanups;
+  const std::initializer_list<std::pair<const char*, const char*>> all{
+      {" .", "."},   {" ?", "?"},           {" !", "!"},   {" ,", ","},     {" ' ", "'"},   {" n't", "n't"},
+      {" 'm", "'m"}, {" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+  for (const auto& [from, to] : all) {
+    if (cleans_up) cleanups.emplace_back(literal_pattern(from), to);
+  }
+  return [continuation = std::move(continuation), cleanups](Tokens& tokens) {
+    for (size_t index = 0; index < tokens.size(); ++index) {
+      std::string& token = tokens[index];
+      if (index > 0)
+        token = token.starts_with(continuation) ? token.substr(continuation.size()) : " " + token;
+      for (const auto& [pattern, content] : cleanups) replace_in(token, pattern, content);
+    }
+  };
+}
+
 Decoder replace_decoder(Pattern pattern, std::string content) {
   return [pattern = std::move(pattern), content = std::move(content)](Tokens& tokens) {
     for (std::string& token : tokens) replace_in(token, pattern, content);

@@ -31,15 +31,7 @@ std::span<const PropertyTable> property_tables() {{
   return kTables;
 }}
 
-std::string_view numeric_table() {{
-  return
-{numeric};
-}}
-
-std::string_view normalizable_table() {{
-  return
-{normalizable};
-}}
+{tables}
 // clang-format on
 
 }}  // namespace ringtune::text
@@ -66,6 +58,30 @@ def normalizable() -> set[str]:
     return found
 
 
+def bert_changes(step: str) -> dict[str, str]:
+    steps = dict.fromkeys(("clean_text", "handle_chinese_chars", "strip_accents", "lowercase"), False)
+    normalize = normalizers.BertNormalizer(**steps | {step: True}).normalize_str
+    return {character: found for character in EVERY_CHARACTER if (found := normalize(character)) != character}
+
+
+def bert_punctuation() -> list[str]:
+    words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str("a".join(EVERY_CHARACTER))
+    return [word for word, _ in words if len(word) == 1 and word != "a"]
+
+
+def lowercase_literal() -> str:
+    changes = bert_changes("lowercase")
+    return wrapped(
+        ":".join(f"{ord(character):X}" for character in upper + lower) for upper, lower in changes.items()
+    )
+
+
+def wrapped(words: Iterable[str]) -> str:
+    return "\n".join(
+        f'      "{line} "' for line in textwrap.wrap(" ".join(words), 98, break_on_hyphens=False)
+    )
+
+
 def string_literal(characters: Iterable[str]) -> str:
     ranges: list[list[int]] = []
     for code in sorted(map(ord, characters)):
@@ -73,17 +89,28 @@ def string_literal(characters: Iterable[str]) -> str:
             ranges[-1][1] = code
         else:
             ranges.append([code, code])
-    words = " ".join(f"{first:X}" if first == last else f"{first:X}-{last:X}" for first, last in ranges)
-    return "\n".join(f'      "{line} "' for line in textwrap.wrap(words, 98, break_on_hyphens=False))
+    return wrapped(f"{first:X}" if first == last else f"{first:X}-{last:X}" for first, last in ranges)
 
 
 def main() -> None:
     names = [major + minor for major, minors in CATEGORIES.items() for minor in minors] + OTHER_PROPERTIES
+    tables = {
+        "numeric": string_literal(numeric()),
+        "normalizable": string_literal(normalizable()),
+        "bert_control": string_literal(key for key, found in bert_changes("clean_text").items() if not found),
+        "bert_chinese": string_literal(bert_changes("handle_chinese_chars")),
+        "bert_accent": string_literal(
+            key for key, found in bert_changes("strip_accents").items() if not found
+        ),
+        "bert_punctuation": string_literal(bert_punctuation()),
+        "lowercase": lowercase_literal(),
+    }
     source = SOURCE.format(
         version=tokenizers.__version__,
         properties="\n".join(f'    {{"{name}",\n{string_literal(with_property(name))}}},' for name in names),
-        numeric=string_literal(numeric()),
-        normalizable=string_literal(normalizable()),
+        tables="\n\n".join(
+            f"std::string_view {name}_table() {{\n  return\n{table};\n}}" for name, table in tables.items()
+        ),
     )
     Path(__file__).with_name("unicode_tables.cpp").write_text(source, encoding="ascii")
 

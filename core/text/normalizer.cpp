@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <sstream>
 
+#include "core/support/words.h"
 #include "core/text/character_set.h"
 #include "core/text/unicode_tables.h"
 #include "core/text/utf8.h"
@@ -74,7 +76,79 @@ std::string in_form(std::string_view text, UnicodeForm form) {
   return result;
 }
 
+// Calls append(result, the character, its code) for each character.
+std::string rewritten(std::string_view text, const auto& append) {
+  std::string result;
+  for (size_t at = 0; at < text.size(); at += character_size(text[at]))
+    append(result, character_at(text, at), code_of(character_at(text, at)));
+  return result;
+}
+
+bool is_space(char32_t code) {
+  static const CharacterSet spaces = CharacterSet::of_property("Space");
+  return spaces.contains(code);
+}
+
+std::string lowercased(std::string_view text) {
+  static const std::map<char32_t, std::string> lower = [] {
+    std::map<char32_t, std::string> all;
+    for (const std::string& entry : split_words(lowercase_table())) {
+      std::istringstream codes(entry);
+      uint32_t upper = 0;
+      codes >> std::hex >> upper;
+      for (uint32_t code = 0; codes.ignore() >> code;) append_character(all[upper], code);
+    }
+    return all;
+  }();
+  return rewritten(text, [](std::string& result, std::string_view character, char32_t code) {
+    const auto found = lower.find(code);
+    result += found == lower.end() ? character : found->second;
+  });
+}
+
+std::string as_bert_has_it(std::string_view text, const BertNormalization& steps) {
+  static const CharacterSet controls(bert_control_table());
+  static const CharacterSet chinese(bert_chinese_table());
+  static const CharacterSet accents(bert_accent_table());
+  std::string result = rewritten(text, [&](std::string& cleaned, std::string_view character, char32_t code) {
+    if (steps.cleans_text && controls.contains(code)) return;
+    const std::string_view margin = steps.spaces_chinese && chinese.contains(code) ? " " : "";
+    cleaned.append(margin).append(steps.cleans_text && is_space(code) ? " " : character).append(margin);
+  });
+  if (steps.strips_accents) {
+    result = rewritten(in_form(result, UnicodeForm::kNfd),
+                       [](std::string& bare, std::string_view character, char32_t code) {
+                         if (!accents.contains(code)) bare += character;
+                       });
+  }
+  return steps.lowercases ? lowercased(result) : result;
+}
+
 }  // namespace
+
+Normalizer bert_normalizer(BertNormalization steps) {
+  return [steps](Piece& piece) {
+    piece.transform([&](std::string_view text) { return as_bert_has_it(text, steps); });
+  };
+}
+
+Normalizer precompiled_normalizer(CharacterMap map) {
+  return [map = std::move(map)](Piece& piece) {
+    piece.transform([&](std::string_view text) { return map.apply(text); });
+  };
+}
+
+Normalizer strip_normalizer(bool left, bool right) {
+  return [left, right](Piece& piece) {
+    const std::string_view text = piece.text;
+    TextRange kept{0, text.size()};
+    while (left && kept.begin < kept.end && is_space(code_of(character_at(text, kept.begin))))
+      kept.begin += character_size(text[kept.begin]);
+    while (right && kept.begin < kept.end && is_space(code_of(character_before(text, kept.end))))
+      kept.end -= character_before(text, kept.end).size();
+    piece = piece.slice(kept);
+  };
+}
 
 Normalizer unicode_normalizer(UnicodeForm form) {
   return [form](Piece& piece) {

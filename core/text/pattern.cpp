@@ -1,7 +1,5 @@
 #include "core/text/pattern.h"
 
-#include "core/text/character_set.h"
-#include "core/text/unicode_tables.h"
 #include "core/text/utf8.h"
 
 namespace ringtune::text {
@@ -24,12 +22,12 @@ Pattern literal_pattern(std::string literal) {
   };
 }
 
-Pattern digit_pattern() {
-  return [digits = CharacterSet(numeric_table())](std::string_view text) {
+Pattern character_pattern(CharacterSet members) {
+  return [members = std::move(members)](std::string_view text) {
     std::vector<TextRange> matches;
     for (size_t at = 0; at < text.size(); at += character_size(text[at])) {
       const std::string_view character = character_at(text, at);
-      if (digits.contains(code_of(character))) matches.push_back({at, at + character.size()});
+      if (members.contains(code_of(character))) matches.push_back({at, at + character.size()});
     }
     return matches;
   };

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/character_set.h"
 #include "core/text/regex.h"
 
 namespace ringtune::text {
@@ -14,7 +15,7 @@ using Pattern = std::function<std::vector<TextRange>(std::string_view text)>;
 
 Pattern regex_pattern(const std::string& expression);
 Pattern literal_pattern(std::string literal);
-// Matches each numeric character, in any script.
-Pattern digit_pattern();
+// Matches each character of the set by itself.
+Pattern character_pattern(CharacterSet members);
 
 }  // namespace ringtune::text

@@ -47,6 +47,10 @@ void Piece::transform(const std::function<std::string(std::string_view)>& conver
   }
   const std::string first = convert(text.substr(0, from_first_character));
   text = convert(text);
+  if (first.empty() || text.empty()) {
+    from_first_character = 0;
+    return;
+  }
   // Later marks may have been composed with it or sorted into it. From there on, the text stems from them.
   size_t kept = character_size(text.front());
   while (kept < text.size() && first.starts_with(text.substr(0, kept + character_size(text[kept])))) {

@@ -1,9 +1,8 @@
 #include "core/text/pipeline.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "core/support/json.h"
+#include "core/text/stage_fields.h"
 #include "core/text/utf8.h"
 
 namespace ringtune::text {
@@ -11,24 +10,6 @@ namespace {
 
 // Each pre-tokenizer calls the next, so the stack limits their number.
 constexpr size_t kMostSteps = 100;
-
-std::string type_of(const JsonFields& stage) { return stage.require<std::string>("type"); }
-
-[[noreturn]] void reject_unsupported(const JsonFields& stage, std::string_view what,
-                                     std::string_view supported) {
-  reject("{}: {} is not supported. Use a model whose tokenizer needs only {}.", stage.place(), what,
-         supported);
-}
-
-[[noreturn]] void reject_type(const JsonFields& stage, std::string_view type, std::string_view supported) {
-  reject_unsupported(stage, fmt::format("the type \"{}\"", type), supported);
-}
-
-const Json& array_at(const JsonFields& fields, std::string_view name) {
-  const std::string key(name);
-  if (!fields.has(key) || !fields.json()[key].is_array()) fields.reject_value(key, "a list");
-  return fields.json()[key];
-}
 
 std::vector<JsonFields> objects_at(const JsonFields& fields, std::string_view key) {
   std::vector<JsonFields> objects;
@@ -61,16 +42,6 @@ std::vector<Step> read_steps(const JsonFields& file, const std::string& key, con
   return steps;
 }
 
-TokenId read_id(const Json& value, const JsonFields& owner, std::string_view token) {
-  if (!value.is_number_unsigned() || value.get<uint64_t>() > std::numeric_limits<TokenId>::max()) {
-    reject(
-        "{}: the id of \"{}\" is {:.80}, but must be a whole number from 0 to 2^31 - 1. Restore the original "
-        "file.",
-        owner.place(), token, value.dump(-1, ' ', true));
-  }
-  return value.get<TokenId>();
-}
-
 std::string read_character(const JsonFields& stage, const std::string& key) {
   auto text = stage.require<std::string>(key);
   if (text.empty() || text.size() != character_size(text.front())) stage.reject_value(key, "one character");
@@ -89,6 +60,19 @@ Pattern read_pattern(const JsonFields& stage) {
   }
 }
 
+Normalizer read_bert_normalizer(const JsonFields& stage) {
+  const auto lowercases = stage.require<bool>("lowercase");
+  return bert_normalizer({stage.require<bool>("clean_text"), stage.require<bool>("handle_chinese_chars"),
+                          stage.get("strip_accents", lowercases), lowercases});
+}
+
+Normalizer read_precompiled(const JsonFields& stage) {
+  std::optional<CharacterMap> map =
+      CharacterMap::from_base64(stage.require<std::string>("precompiled_charsmap"));
+  if (!map) reject(R"({}: "precompiled_charsmap" is damaged. Restore the original file.)", stage.place());
+  return precompiled_normalizer(*std::move(map));
+}
+
 Normalizer read_normalizer(const JsonFields& stage) {
   const std::string type = type_of(stage);
   if (type == "NFC") return unicode_normalizer(UnicodeForm::kNfc);
@@ -98,7 +82,13 @@ Normalizer read_normalizer(const JsonFields& stage) {
   if (type == "Prepend") return prepend_normalizer(stage.require<std::string>("prepend"));
   if (type == "Replace")
     return replace_normalizer(read_pattern(stage), stage.require<std::string>("content"));
-  reject_type(stage, type, "NFC, NFD, NFKC, NFKD, Prepend or Replace");
+  if (type == "BertNormalizer") return read_bert_normalizer(stage);
+  if (type == "Lowercase") return bert_normalizer({.lowercases = true});
+  if (type == "Precompiled") return read_precompiled(stage);
+  if (type == "Strip")
+    return strip_normalizer(stage.require<bool>("strip_left"), stage.require<bool>("strip_right"));
+  reject_type(stage, type,
+              "NFC, NFD, NFKC, NFKD, Prepend, Replace, BertNormalizer, Lowercase, Precompiled or Strip");
 }
 
 SplitBehavior read_behavior(const JsonFields& stage) {
@@ -134,7 +124,9 @@ PreTokenizer read_pre_tokenizer(const JsonFields& stage) {
   if (type == "ByteLevel")
     return byte_level_pre_tokenizer(stage.require<bool>("add_prefix_space"), stage.get("use_regex", true));
   if (type == "Metaspace") return metaspace_pre_tokenizer(read_metaspace(stage));
-  reject_type(stage, type, "Split, Digits, ByteLevel or Metaspace");
+  if (type == "WhitespaceSplit") return whitespace_split_pre_tokenizer();
+  if (type == "BertPreTokenizer") return bert_pre_tokenizer();
+  reject_type(stage, type, "Split, Digits, ByteLevel, Metaspace, WhitespaceSplit or BertPreTokenizer");
 }
 
 Decoder read_decoder(const JsonFields& stage) {
@@ -148,7 +140,9 @@ Decoder read_decoder(const JsonFields& stage) {
     return strip_decoder(read_character(stage, "content"), stage.require<int64_t>("start"),
                          stage.require<int64_t>("stop"));
   }
-  reject_type(stage, type, "ByteLevel, ByteFallback, Fuse, Metaspace, Replace or Strip");
+  if (type == "WordPiece")
+    return word_piece_decoder(stage.require<std::string>("prefix"), stage.require<bool>("cleanup"));
+  reject_type(stage, type, "ByteLevel, ByteFallback, Fuse, Metaspace, Replace, Strip or WordPiece");
 }
 
 // Nothing unless the template holds the `sequences`, "A" or "AB", in that order.
@@ -220,61 +214,6 @@ std::vector<AddedToken> read_added_tokens(const JsonFields& file) {
   return tokens;
 }
 
-// Older files name no type, and are known by their fields.
-std::string model_type(const JsonFields& model) {
-  if (model.has("type")) return type_of(model);
-  if (model.has("merges") || !model.has("vocab")) return "BPE";
-  if (model.json()["vocab"].is_array()) return "Unigram";
-  return model.has("max_input_chars_per_word") ? "WordPiece" : "WordLevel";
-}
-
-void check_is_plain_bpe(const JsonFields& model) {
-  constexpr std::string_view kSupported = "byte-level or SentencePiece-style BPE";
-  if (const std::string type = model_type(model); type != "BPE") reject_type(model, type, kSupported);
-  if (model.get("dropout", 0.0) != 0) {
-    reject(R"({}: BPE dropout is not supported, as it makes the ids random. Set "dropout" to null.)",
-           model.place());
-  }
-  for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!model.get<std::string>(affix, "").empty()) reject_unsupported(model, affix, kSupported);
-  }
-}
-
-Vocabulary read_vocabulary(const JsonFields& model) {
-  if (!model.has("vocab") || !model.json()["vocab"].is_object())
-    model.reject_value("vocab", "an object of tokens and ids");
-  Vocabulary vocabulary;
-  for (const auto& [token, id] : model.json()["vocab"].get_ref<const Json::object_t&>()) {
-    vocabulary.add(token, read_id(id, model, token));
-  }
-  return vocabulary;
-}
-
-void read_merge(const Json& merge, const JsonFields& model, Bpe& bpe) {
-  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() && merge[1].is_string()) {
-    bpe.add_merge(merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>());
-    return;
-  }
-  const std::string_view line = merge.is_string() ? merge.get_ref<const std::string&>() : std::string_view();
-  if (line.starts_with("#version")) return;
-  if (std::ranges::count(line, ' ') != 1) {
-    reject(R"({}: the merge {:.80} must be two tokens, as "a b" or ["a", "b"]. Restore the original file.)",
-           model.place(), merge.dump(-1, ' ', true));
-  }
-  bpe.add_merge(line.substr(0, line.find(' ')), line.substr(line.find(' ') + 1));
-}
-
-Bpe read_model(const JsonFields& model) {
-  check_is_plain_bpe(model);
-  Bpe bpe(read_vocabulary(model), {.place = model.place(),
-                                   .unk_token = model.find<std::string>("unk_token"),
-                                   .fuse_unk = model.get("fuse_unk", false),
-                                   .byte_fallback = model.get("byte_fallback", false),
-                                   .ignore_merges = model.get("ignore_merges", false)});
-  for (const Json& merge : array_at(model, "merges")) read_merge(merge, model, bpe);
-  return bpe;
-}
-
 }  // namespace
 
 Pipeline read_pipeline(const Path& tokenizer_json, const std::vector<AddedToken>& more_tokens) {
@@ -284,8 +223,8 @@ Pipeline read_pipeline(const Path& tokenizer_json, const std::vector<AddedToken>
            tokenizer_json.string());
   }
   // Moved out, because a child would be a copy of megabytes.
-  Bpe model =
-      read_model({std::move(root["model"]), fmt::format("{}, in \"model\"", tokenizer_json.string())});
+  std::unique_ptr<WordModel> model =
+      read_word_model({std::move(root["model"]), fmt::format("{}, in \"model\"", tokenizer_json.string())});
   const JsonFields file(std::move(root), tokenizer_json.string());
 
   Normalizer normalizer = normalizer_sequence(read_steps(file, "normalizer", "normalizers", read_normalizer));
@@ -295,7 +234,7 @@ Pipeline read_pipeline(const Path& tokenizer_json, const std::vector<AddedToken>
   for (const AddedToken& token : more_tokens) {
     if (known.insert(token.content).second) tokens.push_back(token);
   }
-  AddedTokens added_tokens(tokens, model.vocabulary(), normalizer);
+  AddedTokens added_tokens(tokens, model->vocabulary(), normalizer);
   return {.added_tokens = std::move(added_tokens),
           .normalizer = std::move(normalizer),
           .pre_tokenizer =

@@ -4,11 +4,11 @@
 
 #include "core/support/files.h"
 #include "core/text/added_tokens.h"
-#include "core/text/bpe.h"
 #include "core/text/decoder.h"
 #include "core/text/frame.h"
 #include "core/text/normalizer.h"
 #include "core/text/pre_tokenizer.h"
+#include "core/text/word_model.h"
 
 namespace ringtune::text {
 
@@ -22,7 +22,7 @@ struct Pipeline {
   AddedTokens added_tokens;
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
-  Bpe model;
+  std::unique_ptr<WordModel> model;
   PostProcessor post_processor;
   Decoder decoder;
 };

@@ -1,6 +1,7 @@
 #include "core/text/pre_tokenizer.h"
 
 #include "core/text/byte_alphabet.h"
+#include "core/text/unicode_tables.h"
 
 namespace ringtune::text {
 namespace {
@@ -64,8 +65,21 @@ PreTokenizer split_pre_tokenizer(Pattern pattern, SplitBehavior behavior, bool i
 }
 
 PreTokenizer digits_pre_tokenizer(bool individual_digits) {
-  return split_pre_tokenizer(
-      digit_pattern(), individual_digits ? SplitBehavior::kIsolated : SplitBehavior::kContiguous, false);
+  return split_pre_tokenizer(character_pattern(CharacterSet(numeric_table())),
+                             individual_digits ? SplitBehavior::kIsolated : SplitBehavior::kContiguous,
+                             false);
+}
+
+PreTokenizer whitespace_split_pre_tokenizer() {
+  return split_pre_tokenizer(character_pattern(CharacterSet::of_property("Space")), SplitBehavior::kRemoved,
+                             false);
+}
+
+PreTokenizer bert_pre_tokenizer() {
+  return pre_tokenizer_sequence(
+      {whitespace_split_pre_tokenizer(),
+       split_pre_tokenizer(character_pattern(CharacterSet(bert_punctuation_table())),
+                           SplitBehavior::kIsolated, false)});
 }
 
 PreTokenizer byte_level_pre_tokenizer(bool add_prefix_space, bool use_regex) {

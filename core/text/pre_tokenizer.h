@@ -25,6 +25,8 @@ struct Metaspace {
 
 PreTokenizer split_pre_tokenizer(Pattern pattern, SplitBehavior behavior, bool invert);
 PreTokenizer digits_pre_tokenizer(bool individual_digits);
+PreTokenizer whitespace_split_pre_tokenizer();
+PreTokenizer bert_pre_tokenizer();
 PreTokenizer byte_level_pre_tokenizer(bool add_prefix_space, bool use_regex);
 PreTokenizer metaspace_pre_tokenizer(const Metaspace& metaspace);
 PreTokenizer pre_tokenizer_sequence(const std::vector<PreTokenizer>& steps);

@@ -27,7 +27,7 @@ bool knows_all_of(const text::Pipeline& stages, std::string_view text) {
   bool knows = true;
   std::vector<TokenId> added;
   split_into_words(stages, text, added,
-                   [&](text::Piece& word) { knows = knows && stages.model.knows_all_of(word.text); });
+                   [&](text::Piece& word) { knows = knows && stages.model->knows_all_of(word.text); });
   return knows;
 }
 
@@ -43,7 +43,7 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_t
   std::vector<TokenId> ids;
   if (add_special_tokens) ids = single_frame().before;
   split_into_words(*pipeline_, text, ids,
-                   [&](text::Piece& word) { pipeline_->model.append_ids(word.text, ids); });
+                   [&](text::Piece& word) { pipeline_->model->append_ids(word.text, ids); });
   if (add_special_tokens) ids.insert(ids.end(), single_frame().after.begin(), single_frame().after.end());
   return ids;
 }
@@ -83,7 +83,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special_to
   std::vector<std::string> tokens;
   for (const TokenId id : ids) {
     std::optional<std::string> token = pipeline_->added_tokens.spelling_of(id);
-    if (!token) token = pipeline_->model.vocabulary().token_of(id);
+    if (!token) token = pipeline_->model->vocabulary().token_of(id);
     if (!token || (skip_special_tokens && pipeline_->added_tokens.is_special(*token))) continue;
     tokens.push_back(*std::move(token));
   }
@@ -99,21 +99,22 @@ bool Tokenizer::is_added(TokenId id) const {
 
 int64_t Tokenizer::size() const {
   const text::Vocabulary& added = pipeline_->added_tokens.vocabulary();
-  return size_without_added() + static_cast<int64_t>(added.count_missing_from(pipeline_->model.vocabulary()));
+  return size_without_added() +
+         static_cast<int64_t>(added.count_missing_from(pipeline_->model->vocabulary()));
 }
 
 int64_t Tokenizer::size_without_added() const {
-  return static_cast<int64_t>(pipeline_->model.vocabulary().size());
+  return static_cast<int64_t>(pipeline_->model->vocabulary().size());
 }
 
 std::optional<TokenId> Tokenizer::id_of(std::string_view token) const {
   const std::optional<TokenId> added = pipeline_->added_tokens.vocabulary().id_of(token);
-  return added ? added : pipeline_->model.vocabulary().id_of(token);
+  return added ? added : pipeline_->model->vocabulary().id_of(token);
 }
 
 std::optional<std::string> Tokenizer::token_of(TokenId id) const {
   const std::optional<std::string> added = pipeline_->added_tokens.vocabulary().token_of(id);
-  return added ? added : pipeline_->model.vocabulary().token_of(id);
+  return added ? added : pipeline_->model->vocabulary().token_of(id);
 }
 
 }  // namespace ringtune

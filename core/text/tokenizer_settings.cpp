@@ -20,19 +20,34 @@ TokenizerClass class_of(const JsonFields& config, const VocabularyFiles& files) 
   const auto is_among = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, name) != names.end();
   };
-  if (is_among({"BartTokenizer", "RobertaTokenizer", "bart", "roberta"})) return TokenizerClass::kRoberta;
-  if (is_among({"GPT2Tokenizer", "CodeGenTokenizer", "gpt2", "codegen", "phi"})) return TokenizerClass::kGpt2;
-  if (is_among({"Qwen2Tokenizer", "qwen2", "qwen3"})) return TokenizerClass::kQwen2;
+  if (!files.merges_txt) {
+    if (is_among({"BertTokenizer", "DistilBertTokenizer", "bert", "distilbert"}))
+      return TokenizerClass::kBert;
+  } else if (is_among({"BartTokenizer", "RobertaTokenizer", "bart", "roberta"})) {
+    return TokenizerClass::kRoberta;
+  } else if (is_among({"GPT2Tokenizer", "CodeGenTokenizer", "gpt2", "codegen", "phi"})) {
+    return TokenizerClass::kGpt2;
+  } else if (is_among({"Qwen2Tokenizer", "qwen2", "qwen3"})) {
+    return TokenizerClass::kQwen2;
+  }
   reject(
-      "{} has no tokenizer.json beside it, and the tokenizer \"{}\" is not BART's, RoBERTa's, GPT-2's, "
-      "CodeGen's or Qwen2's. Write that file with transformers' AutoTokenizer and save_pretrained.",
-      files.vocab_json.string(), name);
+      "{} has no tokenizer.json beside it, and the tokenizer \"{}\" is not {}. Write that file with "
+      "transformers' AutoTokenizer and save_pretrained.",
+      files.vocabulary.string(), name,
+      files.merges_txt ? "BART's, RoBERTa's, GPT-2's, CodeGen's or Qwen2's" : "BERT's");
 }
 
 Json default_tokens(TokenizerClass kind) {
   if (kind == TokenizerClass::kRoberta) {
     return {{"bos_token", "<s>"},   {"eos_token", "</s>"}, {"unk_token", "<unk>"},  {"sep_token", "</s>"},
             {"pad_token", "<pad>"}, {"cls_token", "<s>"},  {"mask_token", "<mask>"}};
+  }
+  if (kind == TokenizerClass::kBert) {
+    return {{"unk_token", "[UNK]"},
+            {"sep_token", "[SEP]"},
+            {"pad_token", "[PAD]"},
+            {"cls_token", "[CLS]"},
+            {"mask_token", "[MASK]"}};
   }
   constexpr const char* kEnd = "<|endoftext|>";
   return {{"eos_token", kEnd},
@@ -140,7 +155,8 @@ TokenizerSettings read_tokenizer_settings(const VocabularyFiles& files) {
     }
   }
 
-  if (settings.kind == TokenizerClass::kRoberta) {
+  settings.unknown_token = special.content("unk_token");
+  if (settings.kind == TokenizerClass::kRoberta || settings.kind == TokenizerClass::kBert) {
     settings.first_token = special.content("cls_token");
     settings.last_token = special.content("sep_token");
     if (settings.first_token.empty()) config.reject_value("cls_token", "a token");

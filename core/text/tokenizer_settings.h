@@ -8,9 +8,9 @@
 
 namespace ringtune::text {
 
-enum class TokenizerClass { kRoberta, kGpt2, kQwen2 };
+enum class TokenizerClass { kRoberta, kGpt2, kQwen2, kBert };
 
-// What transformers makes of the small files beside vocab.json, with the defaults of the tokenizer's class.
+// What transformers makes of the small files beside a vocabulary, with the defaults of the tokenizer's class.
 struct TokenizerSettings {
   TokenizerClass kind = TokenizerClass::kGpt2;
   bool add_prefix_space = false;
@@ -18,6 +18,7 @@ struct TokenizerSettings {
   // What is put around a text, or empty. Both are among the added tokens.
   std::string first_token;
   std::string last_token;
+  std::string unknown_token;
 };
 
 TokenizerSettings read_tokenizer_settings(const VocabularyFiles& files);

@@ -20,4 +20,13 @@ std::string_view numeric_table();
 // Characters that take part in some Unicode normal form. All others pass through unchanged.
 std::string_view normalizable_table();
 
+// What BERT's normalizer drops, puts spaces round, and strips as accents, and what its pre-tokenizer
+// isolates.
+std::string_view bert_control_table();
+std::string_view bert_chinese_table();
+std::string_view bert_accent_table();
+std::string_view bert_punctuation_table();
+// Its entries are a character and those of its lower case, with colons between them.
+std::string_view lowercase_table();
+
 }  // namespace ringtune::text

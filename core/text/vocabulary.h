@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -13,6 +14,11 @@ namespace ringtune::text {
 // Tokens and their ids, which need not be consecutive.
 class Vocabulary {
  public:
+  Vocabulary() = default;
+  explicit Vocabulary(std::span<const std::pair<std::string, TokenId>> tokens) {
+    for (const auto& [token, id] : tokens) add(token, id);
+  }
+
   void add(const std::string& token, TokenId id) {
     ids_.insert_or_assign(token, id);
     tokens_.insert_or_assign(id, token);

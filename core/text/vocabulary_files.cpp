@@ -27,9 +27,20 @@ Json read_vocabulary(const Path& path) {
   return vocabulary;
 }
 
-Json read_merges(const VocabularyFiles& files, const Json& vocabulary) {
+// A token's id is its line, counted from 0.
+Json read_token_lines(const Path& path) {
+  Json vocabulary = Json::object();
+  LineReader lines(path, kMiB);
+  for (std::string line; lines.next(line);) {
+    line.erase(line.find_last_not_of(" \t\n") + 1);
+    vocabulary[line] = static_cast<uint64_t>(lines.line_number() - 1);
+  }
+  return vocabulary;
+}
+
+Json read_merges(const Path& merges_txt, const Path& vocab_json, const Json& vocabulary) {
   Json merges = Json::array();
-  LineReader lines(files.merges_txt, kMiB);
+  LineReader lines(merges_txt, kMiB);
   for (std::string line; lines.next(line);) {
     if (line.ends_with('\n')) line.pop_back();
     if (line.empty() || line.starts_with("#version")) continue;  // "# #" is a merge
@@ -37,11 +48,11 @@ Json read_merges(const VocabularyFiles& files, const Json& vocabulary) {
     const std::string right = line.substr(std::min(left.size() + 1, line.size()));
     if (!vocabulary.contains(left) || !vocabulary.contains(right) || !vocabulary.contains(left + right)) {
       reject("{}:{}: \"{:.80}\" is not two tokens of {} that join into a third. Download both files again.",
-             files.merges_txt.string(), lines.line_number(), line, files.vocab_json.string());
+             merges_txt.string(), lines.line_number(), line, vocab_json.string());
     }
     merges.push_back(Json::array({left, right}));
   }
-  if (merges.empty()) reject("{} holds no merges. Download it again.", files.merges_txt.string());
+  if (merges.empty()) reject("{} holds no merges. Download it again.", merges_txt.string());
   return merges;
 }
 
@@ -85,8 +96,8 @@ Json pre_tokenizer(const TokenizerSettings& settings) {
 }
 
 Json post_processor(const TokenizerSettings& settings, const Json& added_tokens) {
-  if (settings.kind == TokenizerClass::kRoberta) {
-    return {{"type", "RobertaProcessing"},
+  if (settings.kind == TokenizerClass::kRoberta || settings.kind == TokenizerClass::kBert) {
+    return {{"type", settings.kind == TokenizerClass::kBert ? "BertProcessing" : "RobertaProcessing"},
             {"cls", Json::array({settings.first_token, id_of(settings.first_token, added_tokens)})},
             {"sep", Json::array({settings.last_token, id_of(settings.last_token, added_tokens)})},
             {"trim_offsets", true},
@@ -113,11 +124,33 @@ Json post_processor(const TokenizerSettings& settings, const Json& added_tokens)
       {"type", "TemplateProcessing"}, {"single", single}, {"pair", pair}, {"special_tokens", special_tokens}};
 }
 
+void describe_word_piece(const VocabularyFiles& files, const TokenizerSettings& settings,
+                         const Json& vocabulary, Json& root) {
+  if (!vocabulary.contains(settings.unknown_token)) {
+    reject("{} has no line \"{}\", so it is not a whole vocabulary of one token a line. Download it again.",
+           files.vocabulary.string(), settings.unknown_token);
+  }
+  const JsonFields config =
+      files.tokenizer_config ? JsonFields(*files.tokenizer_config) : JsonFields(Json::object(), "");
+  const bool lowercases = config.get("do_lower_case", true);
+  root["normalizer"] = {{"type", "BertNormalizer"},
+                        {"clean_text", true},
+                        {"handle_chinese_chars", config.get("tokenize_chinese_chars", true)},
+                        {"strip_accents", config.get("strip_accents", lowercases)},
+                        {"lowercase", lowercases}};
+  root["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
+  root["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
+  root["model"] = {{"type", "WordPiece"},
+                   {"unk_token", settings.unknown_token},
+                   {"continuing_subword_prefix", "##"},
+                   {"max_input_chars_per_word", 100}};
+}
+
 }  // namespace
 
 std::string as_tokenizer_json(const VocabularyFiles& files) {
   const TokenizerSettings settings = text::read_tokenizer_settings(files);
-  Json vocabulary = read_vocabulary(files.vocab_json);
+  Json vocabulary = files.merges_txt ? read_vocabulary(files.vocabulary) : read_token_lines(files.vocabulary);
   const Json added_tokens = numbered(settings.added_tokens, vocabulary);
   Json root{{"version", "1.0"},
             {"truncation", nullptr},
@@ -128,7 +161,11 @@ std::string as_tokenizer_json(const VocabularyFiles& files) {
             {"post_processor", post_processor(settings, added_tokens)},
             {"decoder", byte_level(true, true)},
             {"model", {{"type", "BPE"}}}};
-  root["model"]["merges"] = read_merges(files, vocabulary);
+  if (files.merges_txt) {
+    root["model"]["merges"] = read_merges(*files.merges_txt, files.vocabulary, vocabulary);
+  } else {
+    describe_word_piece(files, settings, vocabulary, root);
+  }
   root["model"]["vocab"] = std::move(vocabulary);
   return root.dump();
 }

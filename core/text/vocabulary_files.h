@@ -7,10 +7,10 @@
 
 namespace ringtune {
 
-// A byte-level BPE tokenizer as older checkpoints have it. Its class supplies the pipeline.
+// A tokenizer as older checkpoints have it. Its class supplies the pipeline.
 struct VocabularyFiles {
-  Path vocab_json;
-  Path merges_txt;
+  Path vocabulary;                 // vocab.json, or BERT's vocab.txt
+  std::optional<Path> merges_txt;  // comes with vocab.json
   std::optional<Path> tokenizer_config;
   std::optional<Path> special_tokens_map;
   std::optional<Path> added_tokens;

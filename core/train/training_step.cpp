@@ -53,7 +53,7 @@ MicroBatch TrainingStep::own_share(const GlobalBatch& batch) const {
 
 ForwardBackward::Step TrainingStep::begin(const GlobalBatch& batch) {
   return {derive_key(derive_key(seed_, "dropout"), batch.step), optimizer_.begin_step(batch.loss_denominator),
-          static_cast<double>(batch.loss_denominator) / static_cast<double>(batch.examples.size())};
+          batch.loss_denominator / static_cast<double>(batch.examples.size())};
 }
 
 Update TrainingStep::reduce_and_update(std::chrono::steady_clock::time_point start) {

@@ -50,7 +50,8 @@ std::optional<std::vector<int64_t>> SavedAdapter::shape_of(const std::string& na
 std::string SavedAdapter::fingerprint() const { return fingerprint_of({&file_, 1}); }
 
 bool SavedAdapter::is_discarded(const std::string& name) const {
-  return !discarded_.empty() && name.starts_with(stored_name(discarded_));
+  return std::ranges::any_of(
+      discarded_, [&](const std::string& module) { return name.starts_with(stored_name(module)); });
 }
 
 std::optional<int64_t> SavedAdapter::vocabulary() const {

@@ -17,7 +17,7 @@ class SavedAdapter {
   // A saved tensor's shape, or nothing when the adapter has no such tensor.
   std::optional<std::vector<int64_t>> shape_of(const std::string& name) const;
   // The module's saved tensors are then neither expected nor loaded.
-  void discard(const std::string& module) { discarded_ = module + "."; }
+  void discard(const std::string& module) { discarded_.push_back(module + "."); }
   std::string fingerprint() const;
 
   // The rows of its embedding or head, if it has one of its own.
@@ -42,7 +42,7 @@ class SavedAdapter {
   bool is_idle_in_a_tower(const std::string& key) const;
 
   std::unique_ptr<TensorFile> file_;
-  std::string discarded_;
+  std::vector<std::string> discarded_;
 };
 
 // Initialises the masters as peft does: A is uniform within 1 / sqrt(inputs), and B stays zero.

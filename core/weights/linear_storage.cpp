@@ -17,7 +17,8 @@ DType dtype_of_matrix(const Linear& linear, const WeightSource& source, const We
 
 // bitsandbytes' checkpoints leave experts out, or have each by itself.
 bool is_quantised_by_us(const Linear& linear, const WeightSource& source, const WeightFormat& format) {
-  return format.nf4 && !linear.is_head && (!source.is_quantised() || linear.experts > 0);
+  return format.nf4 && !linear.is_head && !linear.keeps_precision &&
+         (!source.is_quantised() || linear.experts > 0);
 }
 
 bool is_double_quantised(const Weight& matrix, const WeightSource& source, const WeightFormat& format) {
@@ -120,7 +121,7 @@ DenseStorage dense_storage_of(const Linear& linear, const WeightSource& source, 
 }
 
 bool is_in_fp8(const Linear& linear, const WeightFormat& format) {
-  return format.fp8 && !linear.is_head && linear.experts == 0 &&
+  return format.fp8 && !linear.is_head && !linear.keeps_precision && linear.experts == 0 &&
          Fp8Weight::can_hold(linear.outputs(), linear.inputs);
 }
 

@@ -52,6 +52,9 @@ void save_configs(FolderWriter& writer, const PlainModel& model, bool tied) {
   for (const char* key : {"quantization_config", "_name_or_path"}) config.erase(key);
   config["dtype"] = name_of(model.dtype);
   config["torch_dtype"] = name_of(model.dtype);
+  // T5's outputs are scaled if its head was tied to begin with.
+  if (!tied && config["model_type"] == "t5")
+    config.emplace("scale_decoder_outputs", config.value("tie_word_embeddings", Json()) != false);
   if (!tied) config["tie_word_embeddings"] = false;
   if (config.contains("text_config") && config["text_config"].is_object()) {
     for (const char* key : {"dtype", "torch_dtype", "tie_word_embeddings"}) {

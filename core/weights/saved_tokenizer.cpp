@@ -9,7 +9,7 @@ namespace {
 // It takes tokenizer.json as it is, in transformers 4 and 5.
 constexpr const char* kPlainClass = "PreTrainedTokenizerFast";
 
-// The plain class has no special tokens of its own, and in transformers 4 adds an input that our models lack.
+// The plain class has no special tokens of its own, and in transformers 4 adds an input that only BERT takes.
 void describe_for_plain_class(Json& settings, const JsonFields& config, const Path& tokenizer_json) {
   const Tokenizer tokenizer(tokenizer_json);
   for (const std::string name : {"bos_token", "eos_token", "pad_token"}) {
@@ -17,7 +17,9 @@ void describe_for_plain_class(Json& settings, const JsonFields& config, const Pa
     if (!id.is_number_unsigned()) continue;
     if (const auto token = tokenizer.token_of(id.get<TokenId>())) settings.emplace(name, *token);
   }
-  settings.emplace("model_input_names", Json::array({"input_ids", "attention_mask"}));
+  Json inputs = Json::array({"input_ids", "attention_mask"});
+  if (config.get<std::string>("model_type", "") == "bert") inputs.push_back("token_type_ids");
+  settings.emplace("model_input_names", inputs);
 }
 
 // Names the tokenizer's class. Otherwise AutoTokenizer goes by config.json, which an adapter does not have.

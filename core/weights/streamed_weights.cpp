@@ -7,20 +7,12 @@
 #include <numbers>
 
 #include "core/support/log.h"
+#include "core/weights/weight_names.h"
 
 namespace ringtune {
 namespace {
 
 constexpr int64_t kPageBytes = 4096;
-
-// A module's name as far as its block's number, as in "model.layers.7". Empty outside the blocks.
-std::string_view block_of(std::string_view module) {
-  for (size_t dot = module.find('.'); dot != std::string_view::npos; dot = module.find('.', dot + 1)) {
-    const size_t end = module.find_first_not_of("0123456789", dot + 1);
-    if (end != std::string_view::npos && end > dot + 1 && module[end] == '.') return module.substr(0, end);
-  }
-  return {};
-}
 
 }  // namespace
 

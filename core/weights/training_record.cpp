@@ -18,6 +18,9 @@ constexpr std::array kSwitches{
     std::pair("assistant_only_loss", &TrainingRecord::assistant_only_loss)};
 constexpr std::array kLengths{std::pair("max_length", &TrainingRecord::max_length),
                               std::pair("max_target_length", &TrainingRecord::max_target_length)};
+constexpr std::array kTexts{std::pair("source_prefix", &TrainingRecord::source_prefix),
+                            std::pair("source_lang", &TrainingRecord::source_lang),
+                            std::pair("target_lang", &TrainingRecord::target_lang)};
 constexpr std::array kPromptForms{"plain", "chat", "alpaca"};
 
 void read_prompts_and_answers(const JsonFields& fields, TrainingRecord& record) {
@@ -66,6 +69,10 @@ std::optional<TrainingRecord> TrainingRecord::read(const Path& folder) {
     record.*member = fields.find<int64_t>(name);
     if ((record.*member).value_or(2) < 2) fields.reject_value(name, "at least 2");
   }
+  for (const auto& [name, member] : kTexts) record.*member = fields.get<std::string>(name, "");
+  record.threshold = fields.find<double>("threshold");
+  if (record.threshold && (*record.threshold <= 0 || *record.threshold >= 1))
+    fields.reject_value("threshold", "above 0 and below 1");
   record.data_seed = fields.find<int64_t>("data_seed");
   record.keep_end = fields.get("keep_end", false);
   record.ignored_labels = fields.names("ignored_labels");
@@ -95,6 +102,10 @@ std::string TrainingRecord::as_text() const {
   if (!classes.empty()) {
     record["labels"] = classes;
     record["labels_by_index"] = takes_indices;
+  }
+  if (threshold) record["threshold"] = *threshold;
+  for (const auto& [name, member] : kTexts) {
+    if (!(this->*member).empty()) record[name] = this->*member;
   }
   if (!ignored_labels.empty()) record["ignored_labels"] = ignored_labels;
   return json_text(record, 2) + "\n";

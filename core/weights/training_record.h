@@ -30,6 +30,9 @@ struct TrainingRecord {
   std::optional<int64_t> data_seed;
   std::optional<bool> as_chat;
   std::vector<std::string> ignored_labels;
+  std::string source_prefix;
+  std::string source_lang;
+  std::string target_lang;
 
   std::optional<PromptStyle> prompts;  // the first release did not record it
   TokenId eos_id = -1;                 // what the rows were taught to end with
@@ -38,6 +41,7 @@ struct TrainingRecord {
 
   std::vector<std::string> classes;  // in the order of the head's outputs
   bool takes_indices = false;        // whether the labels 0, 1, ... stood for them
+  std::optional<double> threshold;   // only a head that gives several labels has one
 };
 
 }  // namespace ringtune

@@ -18,6 +18,9 @@ std::vector<std::string> spellings_of(const std::string& name);
 // The tensors that hold a weight in a saved model, which follows its base model's files.
 std::vector<std::string> saved_names_of(const Layers& layers, const Weight& weight);
 
+// A name as far as its block's number, as in "model.layers.7". Empty outside the blocks.
+std::string_view block_of(std::string_view name);
+
 // "model.layers.0.mlp.up_proj" for "model.layers.0.mlp.up_proj.weight".
 inline std::string module_of(const Weight& weight) { return weight.name.substr(0, weight.name.rfind('.')); }
 

@@ -27,10 +27,8 @@ std::set<std::string> known_names(const Layers& layers) {
 
 // Whether it is a weight or a bias inside one of the model's blocks, whose results would be wrong without it.
 bool belongs_to_a_block(const std::string& name, const std::set<std::string>& known) {
-  constexpr std::string_view kLayers = "layers.";
-  const size_t layers = name.find(kLayers);
-  if (layers == std::string::npos || !(name.ends_with(".weight") || name.ends_with(".bias"))) return false;
-  const std::string block = name.substr(0, name.find('.', layers + kLayers.size())) + ".";
+  if (block_of(name).empty() || !(name.ends_with(".weight") || name.ends_with(".bias"))) return false;
+  const std::string block = std::string(block_of(name)) + ".";
   const auto next = known.lower_bound(block);
   return next != known.end() && next->starts_with(block);
 }
@@ -95,7 +93,7 @@ void WeightSource::locate(Layers& layers) const {
 // Tied tensors are stored under any of their names, or under several. Copies that differ stay apart.
 void WeightSource::locate(Weight& weight) const {
   const std::optional<std::string> own = held_as(weight.name);
-  weight.is_fresh = weight.is_fresh || files_.empty() || (weight.is_buffer && !own);
+  weight.is_fresh = weight.is_fresh || files_.empty() || ((weight.is_buffer || weight.may_be_absent) && !own);
   weight.is_in_pieces = !own && !weight.piece_names.empty();
   weight.stored_name = weight.tied_names.empty() ? weight.name : weight.tied_names.front();
   if (weight.is_fresh || weight.is_in_pieces) return;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <functional>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/numbers.h"
@@ -113,7 +114,8 @@ class Walk {
   // Calls visit(head, queries, keys) with those that see any of the block, and the block up to the last key
   // seen.
   void for_each_tile(Span block, const auto& visit) const {
-    const int64_t start = std::max(part_.queries.first, call.causal ? block.first : 0);
+    const int64_t first_in_window = call.window > 0 ? block.first + 1 - call.window : 0;
+    const int64_t start = std::max(part_.queries.first, call.causal ? block.first : first_in_window);
     const int64_t end =
         std::min(part_.queries.end, call.window > 0 ? block.end + call.window - 1 : INT64_MAX);
     for (int64_t head = heads().first; head < heads().end; ++head) {
@@ -140,11 +142,42 @@ class Walk {
       slopes[key] = 1 - (scores[key] * inverse) * (scores[key] * inverse);
   }
 
+  // Calls visit(keys of the tile, their index in the bias, its step from key to key) for the keys before the
+  // bias's reach, within it and after it.
+  void for_each_stretch(int64_t query, int64_t head, Span keys, const auto& visit) const {
+    const int64_t near = std::clamp(query - call.bias.reach - keys.first, int64_t{0}, keys.size());
+    const int64_t far = std::clamp(query + call.bias.reach - keys.first, int64_t{0}, keys.size());
+    const auto index = [&](int64_t key) { return call.bias.index_of(head, keys.first + key - query); };
+    visit(Span{0, near}, index(0), std::integral_constant<int64_t, 0>());
+    visit(Span{near, far}, index(near), std::integral_constant<int64_t, 1>());
+    visit(Span{far, keys.size()}, index(far), std::integral_constant<int64_t, 0>());
+  }
+
+  void add_bias(float* scores, int64_t query, int64_t head, Span keys) const {
+    if (call.bias.values == nullptr) return;
+    for_each_stretch(query, head, keys, [&](Span stretch, int64_t index, auto step) {
+      const float* values = call.bias.values + index;
+#pragma omp simd
+      for (int64_t i = 0; i < stretch.size(); ++i) scores[stretch.first + i] += values[i * step];
+    });
+  }
+
+  void add_bias_gradient(float* all_sums, const float* gradient, int64_t query, int64_t head,
+                         Span keys) const {
+    if (all_sums == nullptr) return;
+    float* sums = all_sums + part_.sequence * call.heads * (2 * call.bias.reach + 1);
+    for_each_stretch(query, head, keys, [&](Span stretch, int64_t index, auto step) {
+      for (int64_t i = 0; i < stretch.size(); ++i) sums[index + i * step] += gradient[stretch.first + i];
+    });
+  }
+
   // Puts kNoScore in place of the scores of keys that the query does not see.
   void hide(float* scores, int64_t query, Span keys) const {
     const auto first =
         static_cast<int>(call.window > 0 ? std::max<int64_t>(query + 1 - call.window - keys.first, 0) : 0);
-    const auto end = static_cast<int>((call.causal ? std::min(query + 1, keys.end) : keys.end) - keys.first);
+    const int64_t end_of_window = call.window > 0 ? query + call.window : keys.end;
+    const auto end =
+        static_cast<int>(std::min(call.causal ? query + 1 : end_of_window, keys.end) - keys.first);
     const auto padded = static_cast<int>(keys.padded());
     if (first == 0 && end == padded) return;
 #pragma omp simd simdlen(kGrain)
@@ -219,6 +252,7 @@ Shares weigh(const Walk& walk, float* scores, int64_t query, int64_t head, Span 
   const int64_t width = keys.padded();
   float& log_total = walk.log_sum_exp(query, head);
   walk.cap(scores, width);
+  walk.add_bias(scores, query, head, keys);
   walk.hide(scores, query, keys);
   const float largest =
       fold_row(scores, width, log_total, [](float left, float right) { return left > right ? left : right; });
@@ -315,6 +349,7 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
         const float log_total = walk.log_sum_exp(queries.first + row, head);
         const float mean = sum(size, [&](int64_t i) { return grad_tile[row][i] * output[row][i]; });
         if (call.soft_cap > 0) walk.cap(own, slopes.data(), width);
+        walk.add_bias(own, queries.first + row, head, keys);
         walk.hide(own, queries.first + row, keys);
         walk.with_dropout(queries.first + row, head, [&](const auto& factor) {
 #pragma omp simd simdlen(kGrain)
@@ -325,6 +360,7 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
             gradient[key] = weight * (gradient[key] * kept - mean) * slopes[key];
           }
         });
+        walk.add_bias_gradient(gradients.bias, gradient, queries.first + row, head, keys);
       }
 
       walk.transpose(across, grad_tile, queries);

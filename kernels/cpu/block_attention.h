@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/tile_product.h"
 #include "kernels/ops/dropout.h"
+#include "kernels/ops/position_bias.h"
 
 // Attention in float32 over rows that lie end to end. A block of keys stays in the cache while tiles of
 // queries pass it, and no score is kept. The result does not depend on the threads.
@@ -36,6 +37,7 @@ struct BlockAttention {
   bool causal;
   int64_t window;  // 0: none
   float soft_cap;  // 0: none
+  PositionBias bias;
   DropoutMask dropout;
   // A library's, for one thread. It meets few shapes, so it may generate code for each.
   void (*multiply)(const TileProduct&);
@@ -46,6 +48,7 @@ struct BlockAttentionGradients {
   PackedHeads query;
   PackedHeads key;
   PackedHeads value;
+  float* bias;  // [sequences, heads, 2 * reach + 1], added to; may be null
 };
 
 void attend(const BlockAttention& call);

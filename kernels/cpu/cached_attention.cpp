@@ -29,7 +29,8 @@ void attend(const CachedAttention& op, int64_t row, int64_t head) {
     const float previous = largest;
     for (int64_t j = 0; j < count; ++j) {
       const T* key = cached(op.keys, first + j);
-      odds[j] = op.score_of(sum(size, [=](int64_t i) { return widen(query[i]) * widen(key[i]); }));
+      odds[j] = op.score_of(sum(size, [=](int64_t i) { return widen(query[i]) * widen(key[i]); })) +
+                op.bias.at(head, first + j + 1 - end);
       largest = std::max(largest, odds[j]);
     }
     for (int64_t j = 0; j < count; ++j) odds[j] = fast_exp(odds[j] - largest);

@@ -24,6 +24,8 @@ void with_gate(DType dtype, GeluForm form, const Body& body) {
   with_type(dtype, [&]<class T> {
     if (form == GeluForm::kErf) {
       body.template operator()<T>([](float x) { return erf_gate(x); });
+    } else if (form == GeluForm::kRelu) {
+      body.template operator()<T>([](float x) { return step_gate(x); });
     } else {
       body.template operator()<T>([](float x) { return tanh_gate(x, [](float y) { return fast_exp(y); }); });
     }

@@ -57,7 +57,7 @@ struct Team {
 
 // Without the second bound, ptxas spills registers to fit more blocks.
 template <class T, int N>
-__global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAttention op) {
+__global__ void __launch_bounds__(kThreads, N == 1 ? 1 : 2) cached_attention_kernel(CachedAttention op) {
   const Team team(op.head_size);
   const int64_t row = block_index() / op.heads;
   const int64_t head = block_index() % op.heads;
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kThreads, 2) cached_attention_kernel(CachedAtt
     const int64_t start = (slot * op.key_heads + key_head) * op.head_size;
     const Floats<kShare> key = team.load<T, N>(op.keys, start, op.head_size);
     const Floats<kShare> value = team.load<T, N>(op.values, start, op.head_size);
-    const float score = op.score_of(team.dot(query, key));
+    const float score = op.score_of(team.dot(query, key)) + op.bias.at(head, first + team.number + 1 - end);
     if (!has_slot) continue;
     const float shrink = expf(fminf(largest - score, 0));
     largest = fmaxf(largest, score);

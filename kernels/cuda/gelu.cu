@@ -3,9 +3,11 @@
 namespace ringtune::cuda {
 namespace {
 
-template <bool IsTanh>
+template <GeluForm Form>
 __device__ __forceinline__ GeluGate gate_of(float x) {
-  if constexpr (IsTanh) {
+  if constexpr (Form == GeluForm::kRelu) {
+    return step_gate(x);
+  } else if constexpr (Form == GeluForm::kTanh) {
     return tanh_gate(x, [](float y) { return expf(y); });
   } else {
     constexpr float kRootOfHalf = 0.70710678F;
@@ -13,20 +15,20 @@ __device__ __forceinline__ GeluGate gate_of(float x) {
   }
 }
 
-template <class T, int N, bool IsTanh>
+template <class T, int N, GeluForm Form>
 __global__ void __launch_bounds__(kMaxThreads) gelu_forward_kernel(GeluForward op) {
   const int64_t start = block_index() * op.width;
   const RowDropout dropout(op.dropout, block_index());
   for_own_columns<N>(op.width, [&](int64_t column) {
     Floats<N> values = load_vector<T, N>(op.input, start + column);
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] *= gate_of<IsTanh>(values[i]).value;
+    for (int i = 0; i < N; ++i) values[i] *= gate_of<Form>(values[i]).value;
     dropout.apply(values, column);
     store_vector<T, N>(op.output, start + column, values);
   });
 }
 
-template <class T, int N, bool IsTanh>
+template <class T, int N, GeluForm Form>
 __global__ void __launch_bounds__(kMaxThreads) gelu_backward_kernel(GeluBackward op) {
   const int64_t start = block_index() * op.width;
   const RowDropout dropout(op.dropout, block_index());
@@ -36,7 +38,7 @@ __global__ void __launch_bounds__(kMaxThreads) gelu_backward_kernel(GeluBackward
     dropout.apply(gradient, column);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const GeluGate gate = gate_of<IsTanh>(input[i]);
+      const GeluGate gate = gate_of<Form>(input[i]);
       gradient[i] *= gate.value + input[i] * gate.slope;
     }
     store_vector<T, N>(op.grad_input, start + column, gradient);
@@ -47,16 +49,18 @@ __global__ void __launch_bounds__(kMaxThreads) gelu_backward_kernel(GeluBackward
 
 void run(const GeluForward& op, Stream stream) {
   with_vectors(op.dtype, {op.input, op.output}, {op.width}, [&]<class T, int N> {
-    auto* kernel =
-        op.form == GeluForm::kErf ? gelu_forward_kernel<T, N, false> : gelu_forward_kernel<T, N, true>;
+    auto* kernel = gelu_forward_kernel<T, N, GeluForm::kErf>;
+    if (op.form == GeluForm::kTanh) kernel = gelu_forward_kernel<T, N, GeluForm::kTanh>;
+    if (op.form == GeluForm::kRelu) kernel = gelu_forward_kernel<T, N, GeluForm::kRelu>;
     launch(kernel, op, op.rows, threads_for(op.width / N), stream);
   });
 }
 
 void run(const GeluBackward& op, Stream stream) {
   with_vectors(op.dtype, {op.input, op.grad_output, op.grad_input}, {op.width}, [&]<class T, int N> {
-    auto* kernel =
-        op.form == GeluForm::kErf ? gelu_backward_kernel<T, N, false> : gelu_backward_kernel<T, N, true>;
+    auto* kernel = gelu_backward_kernel<T, N, GeluForm::kErf>;
+    if (op.form == GeluForm::kTanh) kernel = gelu_backward_kernel<T, N, GeluForm::kTanh>;
+    if (op.form == GeluForm::kRelu) kernel = gelu_backward_kernel<T, N, GeluForm::kRelu>;
     launch(kernel, op, op.rows, threads_for(op.width / N), stream);
   });
 }

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "kernels/ops/dtype.h"
+#include "kernels/ops/position_bias.h"
 
 namespace ringtune {
 
@@ -24,11 +24,12 @@ struct CachedAttention {
   int64_t query_stride;    // elements from one row to the next
   int64_t rows;
   int64_t heads;
-  int64_t key_heads;   // divides heads
-  int64_t head_size;   // at most kLargestCachedHead
-  int64_t window;      // above 0, only so many slots at the end of a list count
-  float scale;         // of the scores
-  float soft_cap = 0;  // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
+  int64_t key_heads;    // divides heads
+  int64_t head_size;    // at most kLargestCachedHead
+  int64_t window;       // above 0, only so many slots at the end of a list count
+  float scale;          // of the scores
+  float soft_cap = 0;   // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
+  PositionBias bias{};  // the query's own slot is the last of its list
 
   RINGTUNE_HOST_DEVICE float score_of(float product) const {
     return soft_cap > 0 ? soft_cap * tanhf(scale * product / soft_cap) : scale * product;

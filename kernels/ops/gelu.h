@@ -4,7 +4,8 @@
 
 namespace ringtune {
 
-enum class GeluForm { kErf, kTanh };
+// ReLU is the form whose gate is a step.
+enum class GeluForm { kErf, kTanh, kRelu };
 
 // output = dropout(gelu(input))
 struct GeluForward {
@@ -39,6 +40,8 @@ struct GeluGate {
 inline constexpr float kNormalPeak = 0.39894228F;  // 1 / sqrt(2 pi)
 inline constexpr float kGeluLinear = 4 * kNormalPeak;
 inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
+RINGTUNE_HOST_DEVICE GeluGate step_gate(float x) { return {x > 0 ? 1.0F : 0.0F, 0}; }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which takes one exponential.
 template <class Exp>

@@ -62,7 +62,7 @@ void declare_model_with_tokens(Job& job) {
   job.model = declare_model(*job.config);
   const Model::Traits& traits = job.model->traits();
   const std::vector<std::string>& tokens = job.options.data().additional_special_tokens;
-  if (traits.is_encoder_decoder()) {
+  if (traits.kind != ModelKind::kDecoder) {
     if (!tokens.empty())
       reject("additional_special_tokens: only a decoder's vocabulary can grow. Leave the option out.");
     return;

@@ -17,6 +17,7 @@
 #include "launcher/job/added_tokens.h"
 #include "launcher/job/job_data.h"
 #include "launcher/job/job_generation.h"
+#include "launcher/job/languages.h"
 
 namespace ringtune {
 namespace {
@@ -40,6 +41,7 @@ void choose_trained_tokens(const Job& job, AdapterConfig& adapter, const Earlier
 Job read_job(ResolvedJob resolved, const JobRequest& request) {
   const TokenizerFiles tokenizer(resolved.files, *resolved.config, resolved.options.model().adapter);
   Job job{std::move(resolved), request.kind, request.earlier != nullptr, nullptr, tokenizer};
+  choose_languages(job);
   declare_model_with_tokens(job);
   const FrozenOptions& options = job.options;
   if (!job.adapter && job.trains() && options.peft().use_peft)
@@ -61,7 +63,7 @@ Job read_job(ResolvedJob resolved, const JobRequest& request) {
     job.warnings.push_back(fmt::format("transformers has no class {}, so only ringtune will load the result.",
                                        job.model->traits().class_name(job.task_type->hub.architecture)));
   }
-  if (job.trains()) job.task->describe(job.data, job.notes);
+  if (job.trains()) job.task->take_training_rows(job.data, job.notes);
   if (job.task_type->generates_text) prepare_generation(job);
   return job;
 }

@@ -33,6 +33,12 @@ struct Job : ResolvedJob {
   std::optional<Path> generation_config;         // the base model's file
   std::optional<GenerationSettings> generation;  // set when text is to be generated
 
+  // In a model with language codes: the tokens round each text, and the settings that make it answer in the
+  // target's language.
+  std::optional<TokenFrame> source_frame;
+  std::optional<TokenFrame> target_frame;
+  std::map<std::string, TokenId> language_settings;
+
   std::vector<int64_t> new_token_ids;  // that this job has added to the tokenizer
   int64_t grown_rows = 0;              // of the embedding and the head, over the base model's
 

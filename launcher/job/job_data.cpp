@@ -7,6 +7,7 @@
 #include "core/options/data_options.h"
 #include "core/options/evaluation_options.h"
 #include "core/options/model_options.h"
+#include "core/support/words.h"
 #include "distributed/placement/placement.h"
 #include "launcher/job/data_role.h"
 
@@ -15,6 +16,8 @@ namespace {
 
 TextModel text_model_of(const Job& job) {
   TextModel model = job.tokenizer.text_model(*job.config, job.model->traits());
+  model.source_frame = job.source_frame;
+  model.target_frame = job.target_frame;
   model.has_random_weights = job.options.model().random_init;
   return model;
 }
@@ -58,7 +61,7 @@ PreparedData read_main_rows(Job& job, DataRole role, bool keeps_answers) {
 
 void split_off_evaluation_rows(Job& job, const PreparedData& main) {
   const Split split = hold_out(main.dataset, job.options.evaluation().eval_split,
-                               job.options.batch().seed_of_rows(), job.data.class_of_label);
+                               job.options.batch().seed_of_rows(), job.data.stratum_of_label);
   job.data = job.task->with_labels(split.train, main.labels);
   job.eval_data = job.task->with_labels(split.eval, main.labels);
   job.notes.push_back(fmt::format(
@@ -95,9 +98,11 @@ bool wants_generated_text(const Job& job) {
   if (!job.task_type->generates_text || job.kind == JobKind::kMerge) return false;
   if (job.kind == JobKind::kPredict) return true;
   if (options.data().eval_file.empty() && options.evaluation().eval_split == 0) return false;
-  const bool by_default = job.trains()
-                              ? options.evaluation().metric_for_best_model.find("rouge") != std::string::npos
-                              : job.task_type->is_scored_by_rouge;
+  const std::string metric = ascii_lower(options.evaluation().metric_for_best_model);
+  const bool judges_answers = std::ranges::any_of(std::array{"rouge", "bleu", "chrf"}, [&](const char* name) {
+    return metric.find(name) != std::string::npos;
+  });
+  const bool by_default = job.trains() ? judges_answers : job.task_type->is_scored_by_generating;
   return options.evaluation().predict_with_generate.value_or(by_default);
 }
 

@@ -24,20 +24,18 @@ AnswerLengths answer_lengths(const TaskData& data) {
   return answers;
 }
 
-// In another script even a perfect answer scores 0, and the best model would be chosen by chance.
-bool suits_rouge(Job& job) {
+void check_rouge(Job& job) {
   int64_t unreadable = 0;
   for (int64_t index = 0; index < job.eval_data.size(); ++index)
     unreadable += rouge_can_read(job.eval_data.row(index).carried) ? 0 : 1;
-  if (2 * unreadable <= job.eval_data.size()) return true;
+  if (suits_rouge(unreadable, job.eval_data.size())) return;
   const std::string cause = fmt::format(
       "ROUGE sees only a to z and 0 to 9, and {} of the {} answers to evaluate on "
       "are mostly in other letters",
       unreadable, job.eval_data.size());
-  if (job.trains() || job.options.evaluation().predict_with_generate)
-    reject("{}. Leave out predict_with_generate and the ROUGE metric, to judge by the loss.", cause);
+  if (job.trains() && job.options.evaluation().metric_for_best_model.find("rouge") != std::string::npos)
+    reject("{}. Set metric_for_best_model to chrf, which reads any script.", cause);
   job.notes.push_back(cause + ", so it is left out.");
-  return false;
 }
 
 }  // namespace
@@ -48,7 +46,8 @@ void prepare_generation(Job& job) {
   } else if (job.record) {
     job.answers = job.record->answers;
   }
-  const bool generates = wants_generated_text(job) && suits_rouge(job);
+  const bool generates = wants_generated_text(job);
+  if (generates) check_rouge(job);
   // The settings are fetched and checked now, so that no save can fail on them.
   if (generates || job.kind != JobKind::kEvaluate)
     job.generation_config = job.files.find(kGenerationConfigFile);
@@ -65,7 +64,8 @@ GeneratingModel generating_model(const Job& job) {
           traits.vocabulary,
           traits.max_positions,
           job.eos_id,
-          job.answers};
+          job.answers,
+          job.language_settings};
 }
 
 }  // namespace ringtune

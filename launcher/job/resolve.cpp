@@ -8,6 +8,7 @@
 #include "core/options/trl_defaults.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
+#include "core/support/words.h"
 #include "core/tasks/saved_head.h"
 #include "core/tasks/task_table.h"
 #include "distributed/collectives/together.h"
@@ -94,6 +95,10 @@ void take_from_record(const std::optional<TrainingRecord>& record, bool trains, 
   fill_in("truncation", options.truncation, record->keep_end ? Truncation::kKeepEnd : Truncation::kKeepStart);
   if (!options.max_length) options.max_length = record->max_length;
   if (!options.max_target_length) options.max_target_length = record->max_target_length;
+  fill_in("source_prefix", options.source_prefix, record->source_prefix);
+  fill_in("source_lang", options.source_lang, record->source_lang);
+  fill_in("target_lang", options.target_lang, record->target_lang);
+  if (!options.threshold) options.threshold = record->threshold;
   // With this seed, eval_split holds out the rows that training did.
   if (!options.data_seed) fill_in("seed", options.data_seed, record->data_seed);
 
@@ -121,7 +126,7 @@ void take_from_model(const JsonFields& config, const Model::Traits& traits, bool
 }
 
 void take_template_tokens(const ResolvedJob& job, const Model::Traits& traits, Options& options) {
-  if (options.chat_template.empty() || traits.is_encoder_decoder()) return;
+  if (options.chat_template.empty() || traits.kind != ModelKind::kDecoder) return;
   const TokenizerFiles tokenizer(job.files, *job.config, "");
   std::vector<std::string>& tokens = options.additional_special_tokens;
   for (const std::string& token :
@@ -142,32 +147,52 @@ const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits,
   if (options.task != kAutoTask) return *find_task(options.task);
 
   const TaskType* of_weights = job.adapter ? find_task(job.adapter->settings().task_type) : nullptr;
-  if (of_weights == nullptr && kind != JobKind::kTrain && has_sequence_head(*job.config))
-    of_weights = &task_for_rows(RowFormat::kLabelledText);
-  if (of_weights != nullptr) {
-    const auto head = of_weights->generates_text
-                          ? std::nullopt
-                          : find_saved_head(*job.config, traits, job.saved_adapter.get());
-    return task_of_head(*of_weights, head ? std::ssize(head->names) : 0);
-  }
+  if (of_weights != nullptr && of_weights->generates_text) return *of_weights;
+  if (!options.label_columns.empty()) return task_of_head(kMultiLabelProblem);
+  const auto of_head = [&](const SavedAdapter* adapter) -> const TaskType& {
+    const auto head = find_saved_head(*job.config, traits, adapter, job.record ? &*job.record : nullptr);
+    return task_of_head(head ? head->problem_type : "");
+  };
+  if (of_weights != nullptr || (kind != JobKind::kTrain && has_sequence_head(*job.config)))
+    return of_head(job.saved_adapter.get());
 
+  const TaskType& of_base = of_head(nullptr);
   const bool goes_by_columns = kind == JobKind::kTrain || (kind == JobKind::kEvaluate && !job.record);
-  const auto format = goes_by_columns
-                          ? infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder())
-                          : std::nullopt;
-  // A column such as "score" does not tell the task, but a model whose head gives one number does.
-  if (format != RowFormat::kLabelledText && has_sequence_head(*job.config)) {
-    const auto head = find_saved_head(*job.config, traits, nullptr);
-    if (head && head->names.size() == 1) return task_of_head(task_for_rows(RowFormat::kLabelledText), 1);
+  const TaskType* of_columns = nullptr;
+  if (goes_by_columns) {
+    if (const auto format = infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder()))
+      of_columns = &task_for_rows(*format);
   }
-  return format ? task_for_rows(*format) : generating_task(traits.kind);
+  // A column such as "score" does not tell the task, but a model whose head gives one number does.
+  const bool has_labels = of_columns != nullptr && !of_columns->generates_text;
+  if (has_labels ? of_base.rows.has_label_sets : of_base.rows.read_value != nullptr) return of_base;
+  if (traits.kind == ModelKind::kEncoder) return task_for_rows(RowFormat::kLabelledText);
+  return of_columns != nullptr ? *of_columns : generating_task(traits.kind);
+}
+
+// An option that would do nothing is more likely a sign of the wrong task.
+void check_own_options(const TaskType& task, const Options& options) {
+  const std::initializer_list<std::pair<const char*, bool>> all{
+      {"class_weights", !options.class_weights.empty()},
+      {"label_columns", !options.label_columns.empty()},
+      {"label_smoothing_factor", options.label_smoothing_factor > 0},
+      {"source_lang", !options.source_lang.empty()},
+      {"source_prefix", !options.source_prefix.empty()},
+      {"target_lang", !options.target_lang.empty()},
+      {"threshold", options.threshold && options.given.contains("threshold")}};
+  for (const auto& [name, is_set] : all) {
+    if (is_set && std::ranges::count(split_words(task.own_options), name) == 0)
+      reject("{} does not apply to the task {}. Leave the option out, or set task.", name, task.name);
+  }
 }
 
 void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& options) {
   if (task.only_for.value_or(model) != model) {
+    constexpr std::array kKinds{"a decoder", "an encoder-decoder", "an encoder"};
     reject("task: {} is {}, so its task is {}.", options.model_name_or_path,
-           model == ModelKind::kDecoder ? "a decoder" : "an encoder-decoder", task_names(model));
+           kKinds.at(static_cast<size_t>(model)), task_names(model));
   }
+  check_own_options(task, options);
   if (!task.generates_text && options.predict_with_generate.value_or(false))
     reject("predict_with_generate: a model for {} generates no text. Leave the option out.", task.purpose);
   options.task = task.name;

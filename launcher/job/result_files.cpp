@@ -25,6 +25,9 @@ TrainingRecord record_of(const Job& job) {
                         .data_seed = job.options.batch().seed_of_rows(),
                         .as_chat = data.as_chat,
                         .ignored_labels = data.ignored_labels,
+                        .source_prefix = data.source_prefix,
+                        .source_lang = data.source_lang,
+                        .target_lang = data.target_lang,
                         .prompts = job.task_type->generates_text ? std::optional(job.prompts) : std::nullopt,
                         .eos_id = job.eos_id,
                         .answers = job.answers};

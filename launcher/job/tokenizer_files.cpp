@@ -38,7 +38,7 @@ TokenizerFiles::TokenizerFiles(const ModelFiles& model, const JsonFields& config
       write("chat_template.jinja", JsonFields(*path).require<std::string>("chat_template"));
   }
   if (files_.contains("tokenizer.json")) return;
-  if (source.has("vocab.json")) {
+  if (source.has("vocab.json") || source.has("vocab.txt")) {
     convert_vocabulary(source, config);
   } else {
     files_["tokenizer.json"] = source.require("tokenizer.json");
@@ -50,12 +50,14 @@ std::optional<Path> TokenizerFiles::find(const std::string& name) const {
 }
 
 void TokenizerFiles::convert_vocabulary(const ModelFiles& source, const JsonFields& config) {
-  const std::string text = as_tokenizer_json({.vocab_json = source.require("vocab.json"),
-                                              .merges_txt = source.require("merges.txt"),
-                                              .tokenizer_config = find("tokenizer_config.json"),
-                                              .special_tokens_map = find("special_tokens_map.json"),
-                                              .added_tokens = source.find("added_tokens.json"),
-                                              .model_type = config.require<std::string>("model_type")});
+  const bool is_bpe = source.has("vocab.json");
+  const std::string text =
+      as_tokenizer_json({.vocabulary = source.require(is_bpe ? "vocab.json" : "vocab.txt"),
+                         .merges_txt = is_bpe ? std::optional(source.require("merges.txt")) : std::nullopt,
+                         .tokenizer_config = find("tokenizer_config.json"),
+                         .special_tokens_map = find("special_tokens_map.json"),
+                         .added_tokens = source.find("added_tokens.json"),
+                         .model_type = config.require<std::string>("model_type")});
   write("tokenizer.json", text);
 }
 
@@ -79,8 +81,7 @@ std::vector<int64_t> TokenizerFiles::add_special_tokens(const std::vector<std::s
   if (added.empty()) return {};
 
   Json pipeline = read_json_object(files_.at("tokenizer.json"));
-  const std::optional<Path> settings_file = find("tokenizer_config.json");
-  Json settings = settings_file ? read_json_object(*settings_file) : Json::object();
+  Json settings = this->settings().json();
   // Tokens that only tokenizer_config.json declares would otherwise lose their ids to the new ones.
   const auto declared = static_cast<TokenId>(Tokenizer(files_.at("tokenizer.json")).size());
   for (TokenId id = declared; id < before.size(); ++id) added.emplace(id, before.token_of(id).value_or(""));
@@ -97,6 +98,17 @@ std::vector<int64_t> TokenizerFiles::add_special_tokens(const std::vector<std::s
   return new_ids;
 }
 
+JsonFields TokenizerFiles::settings() const {
+  const std::optional<Path> file = find("tokenizer_config.json");
+  return file ? JsonFields(*file) : JsonFields(Json::object(), "tokenizer_config.json");
+}
+
+void TokenizerFiles::change_settings(const std::map<std::string, std::string>& changes) {
+  Json changed = settings().json();
+  changed.update(Json(changes));
+  write("tokenizer_config.json", json_text(changed, 2));
+}
+
 TextModel TokenizerFiles::text_model(const JsonFields& config, const Model::Traits& traits) const {
   return {.tokenizer_json = files_.at("tokenizer.json"),
           .tokenizer_config = find("tokenizer_config.json"),
@@ -105,7 +117,8 @@ TextModel TokenizerFiles::text_model(const JsonFields& config, const Model::Trai
           .embedding_rows = traits.vocabulary,
           .max_positions = traits.max_positions,
           .config_bos_id = config.find<int64_t>("bos_token_id"),
-          .chat_template_jinja = find("chat_template.jinja")};
+          .chat_template_jinja = find("chat_template.jinja"),
+          .takes_token_types = traits.takes_token_types};
 }
 
 }  // namespace ringtune

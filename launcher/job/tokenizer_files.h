@@ -22,6 +22,9 @@ class TokenizerFiles {
   Tokenizer load() const { return Tokenizer(files_.at("tokenizer.json"), find("tokenizer_config.json")); }
   // From now on the files have these as special tokens. Returns the ids of those that they had not at all.
   std::vector<int64_t> add_special_tokens(const std::vector<std::string>& tokens);
+  // What tokenizer_config.json holds, if there is one.
+  JsonFields settings() const;
+  void change_settings(const std::map<std::string, std::string>& changes);
   TextModel text_model(const JsonFields& config, const Model::Traits& traits) const;
 
  private:

@@ -84,6 +84,23 @@ def tokenizer_file():
         tokenizer.add_special_tokens(["<s>", AddedToken("</s>", lstrip=True, rstrip=True)])
         tokenizer.add_tokens([AddedToken("cab", single_word=True, normalized=True)])
         yield tokenizer.to_str().encode()
+    yield from word_model_files(vocabulary)
+
+
+def word_model_files(vocabulary):
+    from tests.core.text.character_maps import precompiled
+
+    pieces = Tokenizer(models.WordPiece({**vocabulary, "##b": len(vocabulary)}, unk_token="<unk>"))
+    pieces.normalizer, pieces.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    pieces.decoder = decoders.WordPiece()
+    scored = Tokenizer(models.Unigram([(token, -index) for token, index in vocabulary.items()], 0, True))
+    scored.normalizer = normalizers.Sequence(
+        [normalizers.Precompiled(precompiled({"\n": "", "ﬁ": "ab"})), normalizers.Strip()]
+    )
+    scored.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    )
+    return [tokenizer.to_str().encode() for tokenizer in (pieces, scored)]
 
 
 def tokenizer_text():

@@ -11,7 +11,7 @@ import torch
 from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
-from tests.support.architectures import ALIGNED, DECODERS, MIXTURES
+from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, MIXTURES
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
 from tests.support.tiny import make_tiny
@@ -33,6 +33,15 @@ MODELS = {
 # The two that are left out run nothing that another does not.
 NEWER = [family for family in DECODERS if family not in ("gemma3", "gemma4_unified_text")]
 MODELS |= {family: {"family": family} for family in NEWER}
+OTHERS = {
+    "t5": {"family": "t5"},
+    "flan-t5": {"family": "t5", "config": FLAN_T5},
+    "m2m_100": {"family": "m2m_100"},
+    "bert": {"family": "bert", "rows": CLASSIFIER_ROWS},
+    "modernbert-tagger": {"family": "modernbert", "task": "multi_label", "rows": CLASSIFIER_ROWS},
+}
+MODELS |= OTHERS
+NEWER += OTHERS
 # The CPU has one attention kernel, and takes either name for it.
 PATHS = [("float32", "efficient"), *itertools.product(("bfloat16", "float16"), ("flash", "efficient"))]
 DEFAULT_PATHS = [("bfloat16", "flash"), ("float16", "efficient")]
@@ -88,8 +97,12 @@ def first_steps(models, tmp_path_factory):
         def start(name, model, **options):
             job = {**models[model].options, **JOB, **agreement.SHOW_GRADIENTS, **options}
             # The tolerance is for a mean over many targets, and these tasks have only one in a row.
-            if models[model].task in ("classification", "regression"):
+            if models[model].task not in ("causal_lm", "seq2seq"):
                 job["global_batch_size"] = CLASSIFIER_ROWS
+            if model in ("flan-t5", "bert"):
+                job["label_smoothing_factor"] = 0.1
+            if model in ("bert", "modernbert-tagger"):
+                job["class_weights"] = "card=3"
             if model in MIXTURES:
                 job["lora_dropout"] = 0
             return pool.submit(train, folder / name, **job)
@@ -133,9 +146,10 @@ def test_loss_curve(dtype, attention, models, tmp_path, show):
         ("mistral", {"num_beams": 2}),
         ("bart", {"num_beams": 2, "no_repeat_ngram_size": 2}),
         ("qwen3_5_moe_text", {"num_beams": 2}),
+        ("flan-t5", {"num_beams": 2}),
         ("mistral", {"do_sample": True, "top_k": 40, "top_p": 0.8, "repetition_penalty": 1.3}),
     ],
-    ids=["mistral beams", "bart beams", "recurrent beams", "mistral sampling"],
+    ids=["mistral beams", "bart beams", "recurrent beams", "t5 beams", "mistral sampling"],
 )
 def test_generation(model, search, models, show):
     job = {**models[model].options, "predict_file": models[model].data, "max_new_tokens": 10, **search}

@@ -27,6 +27,7 @@ struct Shape {
   int64_t key_heads = 2;
   int64_t head_size = 12;
   float soft_cap = 0;
+  int64_t reach = 0;  // above 0, the scores have a bias
 };
 
 struct Setting {
@@ -65,6 +66,8 @@ class Problem {
             .soft_cap = shape.soft_cap,
             .dropout = {token_keys_.data(), 11, shape.dropout},
             .dropout_seed = 17};
+    call.needs_bias_gradient = shape.reach > 0;
+    if (shape.reach > 0) call.bias = device.empty({shape.heads, 2 * shape.reach + 1}, at::kFloat).normal_();
     grad_output = random(queries_, shape.heads);
   }
 
@@ -76,6 +79,7 @@ class Problem {
     const Tensor query = leaf(call.query);
     const Tensor key = leaf(call.key);
     const Tensor value = leaf(call.value);
+    const Tensor bias = call.bias.defined() ? leaf(call.bias) : Tensor();
     const Tensor output = query.new_empty(query.sizes());
     for (size_t i = 0; i + 1 < queries_.host.size(); ++i) {
       const auto per_head = [&](const Tensor& packed) {
@@ -84,6 +88,7 @@ class Problem {
       Tensor scores =
           sequence_of(query, queries_, i).matmul(per_head(key).mT()).div(std::sqrt(query.size(2)));
       if (call.soft_cap > 0) scores = scores.div(call.soft_cap).tanh().mul(call.soft_cap);
+      if (bias.defined()) scores = scores.add(spread(bias, scores.size(1)));
       const Tensor weights = scores.masked_fill(hidden(scores.size(1), scores.size(2)), -INFINITY).softmax(2);
       const Tensor own = (factors ? weights.mul(factors(i)) : weights).matmul(per_head(value));
       own.backward(sequence_of(grad_output, queries_, i).to(at::kDouble));
@@ -93,6 +98,8 @@ class Problem {
     expect_close("queries' gradient", gradients.query, query.grad());
     expect_close("keys' gradient", gradients.key, key.grad());
     expect_close("values' gradient", gradients.value, value.grad());
+    if (bias.defined())
+      expect_close("bias's gradient", gradients.bias.to(call.query.scalar_type()), bias.grad());
   }
 
   // A function of the query's key, the head and the key's position, and of nothing else.
@@ -137,12 +144,21 @@ class Problem {
     return offsets;
   }
 
+  // [heads, queries, keys]
+  Tensor spread(const Tensor& bias, int64_t length) const {
+    const int64_t reach = bias.size(1) / 2;
+    const Tensor columns = device_.empty({length * length}, at::kLong);
+    for (int64_t i = 0; i < length * length; ++i)
+      columns.data_ptr<int64_t>()[i] = reach + std::clamp(i % length - i / length, -reach, reach);
+    return bias.index_select(1, columns).view({-1, length, length});
+  }
+
   Tensor hidden(int64_t queries, int64_t keys) const {
     const Tensor mask = device_.empty({queries, keys}, at::kBool);
     auto* next = mask.data_ptr<bool>();
     for (int64_t query = 0; query < queries; ++query) {
       for (int64_t key = 0; key < keys; ++key) {
-        *next++ = call.causal && (key > query || (call.window > 0 && query - key >= call.window));
+        *next++ = (call.causal && key > query) || (call.window > 0 && std::abs(query - key) >= call.window);
       }
     }
     return mask;
@@ -201,6 +217,18 @@ TEST_P(AttentionTest, Window) {
     SCOPED_TRACE(window);
     check({.queries = {8, 1, 33, 7, 6}, .causal = true, .window = window});
   }
+}
+
+TEST_P(AttentionTest, WindowBothWays) {
+  for (const int window : {1, 7, 32, 33}) check({.queries = {8, 1, 33, 7, 6}, .window = window});
+  check({.queries = {3, 650}, .window = 65});
+  check({.queries = {5, 9}, .window = 3, .head_size = 200});
+  check_dropout({.queries = {5, 1, 12, 9}, .window = 3, .dropout = 0.3F});
+}
+
+TEST_P(AttentionTest, BiasByDistance) {
+  check({.queries = {8, 1, 33, 7}, .reach = 5});
+  check({.queries = {3, 650}, .causal = true, .key_heads = 6, .reach = 128});
 }
 
 TEST_P(AttentionTest, WindowOverSeveralTiles) { check({.queries = {3, 650}, .causal = true, .window = 70}); }

@@ -12,6 +12,8 @@ EXAMPLES = {
     "bart_classifier": ({"family": "bart", "task": "classification"}, "eval_macro_f1"),
     "bart_regression": ({"family": "bart", "task": "regression"}, "eval_pearson"),
     "bart_summariser": ({"family": "bart"}, "eval_rougeL"),
+    "roberta_tagger": ({"family": "roberta", "task": "multi_label"}, "eval_micro_f1"),
+    "t5_translator": ({"family": "t5"}, "eval_chrf"),
 }
 
 

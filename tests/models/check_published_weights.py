@@ -1,14 +1,22 @@
-"""SmolLM3-3B against transformers. It needs 6 GB of disk and 16 GB of memory, so only `make test-real-model` runs it."""
+"""Published models against transformers. They need 10 GB of disk and 16 GB of memory, so only `make test-real-model` runs it."""
 
 from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import snapshot_download
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from huggingface_hub import hf_hub_download, snapshot_download
+from peft import PeftModel
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
 
 from tests.core.text import probe, samples
-from tests.support.program import answers
+from tests.core.text.test_real_tokenizers import every_real_text
+from tests.support.paths import needs_real_inputs
+from tests.support.program import answers, train
 from tests.support.tiny import write_rows
 
 NAME = "HuggingFaceTB/SmolLM3-3B"
@@ -21,6 +29,14 @@ CHAT = [
     {"role": "user", "content": "Name three rivers of Europe."},
 ]
 NEW_TOKENS = 16
+ENCODERS = [
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "google-bert/bert-base-cased",
+    "answerdotai/ModernBERT-base",
+    "distilbert/distilbert-base-uncased",
+]
+T5S = ["google/flan-t5-small", "google-t5/t5-small"]
 
 
 @pytest.fixture(scope="module")
@@ -58,4 +74,61 @@ def test_the_loss_and_a_greedy_answer_are_transformers(folder, tmp_path):
     ids = model.generate(**prompt, do_sample=False, max_new_tokens=NEW_TOKENS)[
         0, prompt["input_ids"].numel() :
     ]
+    assert answer["text"] == tokenizer.decode(ids, skip_special_tokens=True)
+
+
+@needs_real_inputs
+@pytest.mark.parametrize("name", ENCODERS + T5S)
+def test_all_real_text_gets_transformers_ids(name):
+    texts = every_real_text(step=1)
+    found = probe.encode(hf_hub_download(name, "tokenizer.json"), texts)
+    probe.assert_same(texts, found, AutoTokenizer.from_pretrained(name)(texts).input_ids)
+    print(f"{name}: {len(texts)} texts, {sum(map(len, found))} tokens")
+    probe.assert_encodes_alike(
+        hf_hub_download(name, "tokenizer.json"), samples.random_texts(5000, 0, ["</s>", "[SEP]"])
+    )
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_an_encoder_with_a_new_head_gives_transformers_outputs(name, tmp_path):
+    """The pairs are longer than ModernBERT's window."""
+    rows = [
+        {"text": text * 3, "text_pair": other, "score": len(text) / 30}
+        for text, other in (TEXTS, TEXTS[::-1])
+    ]
+    data, out = write_rows(tmp_path / "rows.jsonl", rows), tmp_path / "out"
+    train(out, model_name_or_path=name, train_file=data, task="regression", load_in_4bit=False, max_steps=3)
+    found = [line["score"] for line in answers("predict", adapter=out, predict_file=data)]
+
+    model = PeftModel.from_pretrained(
+        AutoModelForSequenceClassification.from_pretrained(name, num_labels=1), out
+    )
+    tokenizer = AutoTokenizer.from_pretrained(out)
+    expected = [
+        model(**tokenizer(row["text"], row["text_pair"], return_tensors="pt")).logits.item() for row in rows
+    ]
+    print(f"{name}: the outputs are {found}, and transformers' {expected}")
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", T5S)
+def test_t5_gives_transformers_loss_and_answer(name, tmp_path):
+    source, target = (
+        "translate English to German: " + " ".join(6 * TEXTS[:1]),
+        "Ein Ring summiert jeden Teil zweimal.",
+    )
+    data = write_rows(tmp_path / "rows.jsonl", [{"source": source, "target": target}])
+    job = {"model_name_or_path": name, "max_new_tokens": NEW_TOKENS}
+    (scores,), (answer,) = (
+        answers("eval", **job, eval_file=data),
+        answers("predict", **job, predict_file=data),
+    )
+
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    expected = model(**tokenizer(source, text_target=target, return_tensors="pt")).loss.item()
+    print(
+        f"{name}: the loss is {scores['eval_loss']}, and transformers' {expected}; the answer is {answer['text']!r}"
+    )
+    assert scores["eval_loss"] == pytest.approx(expected, abs=1e-3)
+    ids = model.generate(**tokenizer(source, return_tensors="pt"), max_new_tokens=NEW_TOKENS)[0]
     assert answer["text"] == tokenizer.decode(ids, skip_special_tokens=True)

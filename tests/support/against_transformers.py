@@ -50,8 +50,12 @@ def assert_qlora_agrees(tiny, tmp_path, batch=4, **bits):
 
 
 def without_key_biases(tensors):
-    """Softmax cancels BART's, so their gradient is rounding alone, which AdamW then blows up."""
-    return {name: tensor for name, tensor in tensors.items() if not re.search(r"coder\..*k_proj\.bias", name)}
+    """Softmax cancels them, so their gradient is rounding alone, which AdamW then blows up."""
+    return {
+        name: tensor
+        for name, tensor in tensors.items()
+        if not re.search(r"(coder\..*k_proj|\.key|k_lin)\.bias", name)
+    }
 
 
 def assert_full_fine_tuning_agrees(tiny, tmp_path, **changes):

@@ -171,3 +171,38 @@ DECODERS = {
     "gemma4_unified_text": {**WINDOWED, **KEYS_AS_VALUES, "global_head_dim": 16},
 }
 MIXTURES = ["qwen3_moe", "mixtral", "qwen3_5_moe_text", "gemma4_text"]
+
+T5 = {
+    "vocab_size": 331,
+    "d_model": 42,
+    "d_kv": 10,
+    "d_ff": 67,
+    "num_layers": 2,
+    "num_decoder_layers": 3,
+    "num_heads": 6,
+    "relative_attention_num_buckets": 8,
+    "relative_attention_max_distance": 12,
+    "dropout_rate": 0.0,
+    "pad_token_id": PAD_ID,
+    "decoder_start_token_id": PAD_ID,
+}
+FLAN_T5 = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+ENCODER_DECODERS = {
+    "t5": T5,
+    "mbart": {**BART, "scale_embedding": True},
+    "m2m_100": {**BART, "attention_dropout": 0.0, "encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0},
+    "pegasus": {**BART, "activation_function": "relu", "scale_embedding": True},
+}
+ENCODER = {key: AWKWARD[key] for key in AWKWARD if key not in ("head_dim", "num_key_value_heads")}
+BERT = {**ENCODER, "pad_token_id": PAD_ID, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+ENCODERS = {
+    "bert": BERT,
+    "roberta": {**BERT, "type_vocab_size": 1},
+    "xlm-roberta": {**BERT, "type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "distilbert": {"vocab_size": 331, "dim": 42, "hidden_dim": 67, "n_layers": 2, "n_heads": 6}
+    | {"initializer_range": 0.15, "pad_token_id": PAD_ID}
+    | dict.fromkeys(("dropout", "attention_dropout", "seq_classif_dropout"), 0.0),
+    "modernbert": {**ENCODER, "hidden_size": 60, "num_hidden_layers": 4, "local_attention": 8}
+    | {"pad_token_id": PAD_ID, "cls_token_id": 0, "sep_token_id": 1, "classifier_pooling": "mean"},
+}
+EVERY_FAMILY = FAMILIES | DECODERS | ENCODER_DECODERS | ENCODERS

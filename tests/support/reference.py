@@ -12,6 +12,8 @@ from tests.support.architectures import PAD_ID
 from tests.support.program import Result
 from tests.support.tiny import model_class
 
+UNQUANTISED_IN_ENCODERS = ["classifier", "pre_classifier", "bert.pooler", "head.dense"]
+
 
 def exact_scale_codes():
     """bitsandbytes' native CPU kernel rounds 8-bit scale codes through a table. Its PyTorch one is exact."""
@@ -49,7 +51,13 @@ def load(
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=bnb_4bit_use_double_quant,
         bnb_4bit_compute_dtype=torch.float32,
-        llm_int8_skip_modules=["lm_head", "score", "classification_head", r".*router\.proj"],
+        llm_int8_skip_modules=[
+            "lm_head",
+            "score",
+            "classification_head",
+            r".*router\.proj",
+            *UNQUANTISED_IN_ENCODERS,
+        ],
     )
     extra = {"quantization_config": quantisation} if load_in_4bit else {}
     config = AutoConfig.from_pretrained(model)
@@ -76,7 +84,8 @@ def padded(rows):
             return torch.tensor(values)
         return torch.tensor([value + [filler] * (max(map(len, values)) - len(value)) for value in values])
 
-    return {
+    types = {key: column([row[key] for row in rows], 0) for key in ["token_type_ids"] if key in rows[0]}
+    return types | {
         "input_ids": column([row["input_ids"] for row in rows], PAD_ID),
         "labels": column([row["labels"] for row in rows], -100),
         "attention_mask": column([[1] * len(row["input_ids"]) for row in rows], 0),
@@ -127,7 +136,8 @@ def generate(model, tokenizer, prompts, **settings):
     return texts
 
 
-def train(model, rows, **arguments):
+def train(model, rows, loss=None, **arguments):
+    """`loss` takes the logits and the labels, in place of the model's own."""
     with tempfile.TemporaryDirectory() as folder:
         settings = TrainingArguments(
             folder,
@@ -140,7 +150,8 @@ def train(model, rows, **arguments):
             remove_unused_columns=False,
             **arguments,
         )
-        trainer = Trainer(model, settings, data_collator=padded, train_dataset=rows)
+        own = {"compute_loss_func": lambda outputs, labels, **_: loss(outputs.logits, labels)} if loss else {}
+        trainer = Trainer(model, settings, data_collator=padded, train_dataset=rows, **own)
         trainer.train()
     adapter = {name: parameter.detach().numpy() for name, parameter in trained(model).items()}
     return Result([line for line in trainer.state.log_history if "loss" in line], adapter)

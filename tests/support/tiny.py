@@ -3,7 +3,7 @@
 import copy
 import json
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -17,7 +17,7 @@ from transformers import (
     AutoModelForSequenceClassification,
 )
 
-from tests.support.architectures import DECODERS, FAMILIES, MIXTURES, PAD_ID
+from tests.support.architectures import ENCODER_DECODERS, ENCODERS, EVERY_FAMILY, MIXTURES, PAD_ID
 
 WORDS = "ring tune rank node batch loss step token weight layer sum scale fits runs saves the a of 1 22 é"
 EOS = "</s>"
@@ -26,6 +26,7 @@ CLASSES = ["billing", "card", "other", "refund"]
 TASKS = {
     "causal_lm": (AutoModelForCausalLM, "CAUSAL_LM"),
     "classification": (AutoModelForSequenceClassification, "SEQ_CLS"),
+    "multi_label": (AutoModelForSequenceClassification, "SEQ_CLS"),
     "regression": (AutoModelForSequenceClassification, "SEQ_CLS"),
     "seq2seq": (AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM"),
 }
@@ -45,7 +46,9 @@ def make_tokenizer(family="llama"):
     )
     tokenizer.train_from_iterator([sentence(random.Random(0), 400, 400)], trainer)
     tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
-    if family == "bart":
+    if family == "bert":
+        tokenizer.post_processor = processors.BertProcessing((EOS, 1), ("<s>", 0))
+    elif family in ("bart", *ENCODER_DECODERS, *ENCODERS):
         tokenizer.post_processor = processors.RobertaProcessing((EOS, 1), ("<s>", 0), add_prefix_space=False)
     return tokenizer
 
@@ -56,10 +59,16 @@ class Tiny:
     adapter: Path
     data: Path
     task: str = "causal_lm"
+    chosen: dict = field(default_factory=dict)
 
     @property
     def options(self):
-        return {"model_name_or_path": self.model, "train_file": self.data, "adapter": self.adapter}
+        return {
+            "model_name_or_path": self.model,
+            "train_file": self.data,
+            "adapter": self.adapter,
+            **self.chosen,
+        }
 
     def tokenizer(self):
         return Tokenizer.from_file(str(self.model / "tokenizer.json"))
@@ -74,6 +83,8 @@ class Tiny:
         def encoded(row):
             if self.task == "classification":
                 return encode(row["text"], row.get("text_pair")).ids, CLASSES.index(row["label"])
+            if self.task == "multi_label":
+                return encode(row["text"]).ids, [float(name in row["labels"]) for name in CLASSES]
             if self.task == "regression":
                 return encode(row["text"]).ids, row["score"]
             if self.task == "seq2seq":
@@ -82,7 +93,11 @@ class Tiny:
             masked = len(encode(row["prompt"]).ids)
             return ids, [-100] * masked + ids[masked:]
 
-        return [{"input_ids": ids, "labels": labels} for ids, labels in map(encoded, self.records())]
+        rows = [{"input_ids": ids, "labels": labels} for ids, labels in map(encoded, self.records())]
+        if json.loads((self.model / "config.json").read_text())["model_type"] == "bert":
+            for row, record in zip(rows, self.records(), strict=True):
+                row["token_type_ids"] = encode(record["text"], record.get("text_pair")).type_ids
+        return rows
 
 
 def write_rows(path, rows):
@@ -95,6 +110,11 @@ def make_rows(task, count, seed=1):
     if task == "classification":
         return [
             {"text": sentence(chance, 1, 20), "label": CLASSES[row % len(CLASSES)]} for row in range(count)
+        ]
+    if task == "multi_label":
+        return [
+            {"text": sentence(chance, 1, 20), "labels": chance.sample(CLASSES, row % 4)}
+            for row in range(count)
         ]
     if task == "regression":
         # In halves, so that some are equal.
@@ -110,9 +130,11 @@ def model_class(task, config):
 
 
 def make_model(family, task, config):
-    settings = {**(FAMILIES | DECODERS)[family], "bos_token_id": 0, "eos_token_id": 1}
-    if task == "classification":
+    settings = {**EVERY_FAMILY[family], "bos_token_id": 0, "eos_token_id": 1}
+    if task in ("classification", "multi_label"):
         settings |= {"id2label": dict(enumerate(CLASSES)), "pad_token_id": PAD_ID}
+    if task == "multi_label":
+        settings["problem_type"] = "multi_label_classification"
     if task == "regression":
         settings |= {"num_labels": 1, "problem_type": "regression", "pad_token_id": PAD_ID}
     torch.manual_seed(0)
@@ -121,7 +143,7 @@ def make_model(family, task, config):
     model = model_class(task, config).from_config(config)
     for name, tensor in model.state_dict().items():
         if tensor.dim() == 1 or name == "final_logits_bias":
-            is_gain = ("norm" in name or "scal" in name) and "bias" not in name
+            is_gain = ("norm" in name.lower() or "scal" in name) and "bias" not in name
             # Where files hold a gain less 1, a fresh model has zeros.
             torch.nn.init.normal_(tensor, mean=1 if is_gain and tensor.any() else 0, std=0.2)
         # Gemma 4 leaves the scale of its scores to these gains. At 1 the softmax saturates, and magnifies rounding.
@@ -134,7 +156,8 @@ def make_tiny(
     folder, config=None, lora=None, dtype=torch.float32, shard_size="1GB", rows=13, family="llama", task=None
 ):
     """The adapter's B is not zero, so that every tensor has a gradient from the first step on."""
-    task = task or ("seq2seq" if family == "bart" else "causal_lm")
+    has_two_stacks = family in ("bart", *ENCODER_DECODERS)
+    task = task or ("seq2seq" if has_two_stacks else "classification" if family in ENCODERS else "causal_lm")
     tiny = Tiny(folder / "model", folder / "adapter", folder / "data.jsonl", task)
     model = make_model(family, task, config or {})
     model.to(dtype).save_pretrained(tiny.model, max_shard_size=shard_size)
@@ -143,9 +166,11 @@ def make_tiny(
     (tiny.model / "tokenizer_config.json").write_text(json.dumps(names))
 
     settings = {"r": 5, "lora_alpha": 7, "target_modules": "all-linear"}
-    if family == "bart" and task != "seq2seq":
+    if has_two_stacks and task != "seq2seq":
         settings["modules_to_save"] = ["classification_head"]
         settings["target_modules"] = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
+    if family == "t5":
+        settings["target_modules"] = r".*block.*\.(q|k|v|o|wi|wi_0|wi_1|wo)"
     if hasattr(model.config, "text_config"):
         settings["target_modules"] = r".*language_model\..*(proj(_qkv|_z|_a|_b|ection)?|input_gate)"
     # peft's all-linear finds the experts of only some families.
@@ -162,6 +187,9 @@ def make_tiny(
     adapted.save_pretrained(tiny.adapter, save_embedding_layers=False)
 
     write_rows(tiny.data, make_rows(task, rows))
+    # Only a record tells such an adapter from a classifier's.
+    if task == "multi_label":
+        tiny.chosen = {"task": task}
     return tiny
 
 

@@ -276,11 +276,11 @@ void change(std::optional<T>& unset) {
 TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   DataOptions options;
   // A new member does not compile until it is listed here.
-  auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column, labels,
-         ignored_labels, prompt_column, completion_column, messages_column, keep_columns, max_length,
-         max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss, as_chat,
-         chat_template, eos_token, additional_special_tokens, is_truncation_given, prefers_text_column] =
-      options;
+  auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column,
+         label_columns, labels, ignored_labels, prompt_column, completion_column, messages_column,
+         source_prefix, source_lang, target_lang, keep_columns, max_length, max_target_length, text_stride,
+         truncation, completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
+         additional_special_tokens, is_truncation_given, prefers_text_column] = options;
   const auto key_with_changed = [&](auto& member) {
     options = {};
     change(member);
@@ -289,11 +289,11 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   const auto keys_with_changed = [&](auto&... members) { return Words{key_with_changed(members)...}; };
   const std::string unchanged = settings_that_shape_data({});
 
-  const Words keys =
-      keys_with_changed(encoding, text_column, text_pair_column, label_column, labels, ignored_labels,
-                        prompt_column, completion_column, messages_column, keep_columns, max_length,
-                        max_target_length, text_stride, truncation, completion_only_loss, assistant_only_loss,
-                        as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column);
+  const Words keys = keys_with_changed(
+      encoding, text_column, text_pair_column, label_column, label_columns, labels, ignored_labels,
+      prompt_column, completion_column, messages_column, source_prefix, source_lang, target_lang,
+      keep_columns, max_length, max_target_length, text_stride, truncation, completion_only_loss,
+      assistant_only_loss, as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column);
   EXPECT_THAT(keys, Not(Contains(unchanged)));
   EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size());
   // The cache goes by what the files hold, and by the rule that is_truncation_given leads to.

@@ -159,7 +159,6 @@ def test_what_is_turned_off_earns_no_note(tmp_path):
     [
         ("packing: true", "multiply gradient_accumulation_steps", ["--no_packing"]),
         ("neftune_noise_alpha: 5", "Remove it", ["--neftune_noise_alpha", "null"]),
-        ("label_smoothing_factor: 0.1", "Set it to 0", ["--label_smoothing_factor", "0"]),
         ("bnb_4bit_quant_type: fp4", "Set it to nf4", ["--bnb_4bit_quant_type", "NF4"]),
         ("deepspeed: zero3.json", "Copy those into options", ["--deepspeed="]),
         ("beta: 0.1", "supervised only", ["--beta", "None"]),

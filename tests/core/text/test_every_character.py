@@ -32,6 +32,11 @@ def test_character_classes(tmp_path, regex):
     assert_runs_alike(tmp_path, split(regex))
 
 
+@pytest.mark.parametrize("name", ["BertPreTokenizer", "WhitespaceSplit"])
+def test_spaces_and_punctuation(tmp_path, name):
+    assert_runs_alike(tmp_path, {"type": name})
+
+
 def test_digits(tmp_path):
     assert_runs_alike(tmp_path, {"type": "Digits", "individual_digits": False})
 

@@ -18,18 +18,22 @@ def strings_in(value):
     return [value] if isinstance(value, str) else []
 
 
-@pytest.fixture(scope="module")
-def real_texts():
+def every_real_text(step):
     texts = []
     for path in sorted(path for path in (REAL_INPUTS / "data").rglob("*") if path.is_file()):
         content = path.read_bytes().decode()
         lines = [line for line in content.split("\n") if line]
         rows = strings_in([json.loads(line) for line in lines]) if path.suffix == ".jsonl" else lines
-        texts += rows if samples.EXHAUSTIVE else rows[::7]
+        texts += rows[::step]
         if path.suffix == ".txt":
-            texts.append(content if samples.EXHAUSTIVE else content[:10_000])
+            texts.append(content if step == 1 else content[:10_000])
     assert texts
     return texts
+
+
+@pytest.fixture(scope="module")
+def real_texts():
+    return every_real_text(1 if samples.EXHAUSTIVE else 7)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,16 @@ from tests.core.text.samples import added, bpe, byte_level, metaspace, sequence,
 from tests.core.text.test_pipelines import FAMILIES, TEMPLATE
 
 REJECTED = {
-    '"Unigram" is not supported': {"model": {"type": "Unigram", "vocab": [["a", 0.0]]}},
-    '"WordPiece" is not supported': {"model": {"vocab": {"a": 0}, "max_input_chars_per_word": 100}},
+    '"WordLevel" is not supported': {"model": {"vocab": {"a": 0}}},
+    '"unk_id" is 1': {"model": {"type": "Unigram", "vocab": [["a", 0.0]], "unk_id": 1}},
+    "a token and its score": {"model": {"type": "Unigram", "vocab": [["a"]], "unk_id": 0}},
+    "a token of the vocabulary": {
+        "model": {"vocab": {"a": 0}, "max_input_chars_per_word": 9, "unk_token": "b"}
+    },
     'Set "dropout" to null': {"model": bpe("a", dropout=0.1)},
     "end_of_word_suffix is not supported": {"model": bpe("a", end_of_word_suffix="</w>")},
-    '"Precompiled" is not supported': {"normalizer": sequence("normalizers", {"type": "Precompiled"})},
+    '"Nmt" is not supported': {"normalizer": sequence("normalizers", {"type": "Nmt"})},
+    "is damaged": {"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAA"}},
     '"Whitespace" is not supported': {"pre_tokenizer": {"type": "Whitespace"}},
     '"CTC" is not supported': {"decoder": {"type": "CTC"}},
     '"Novel" is not supported': {"post_processor": {"type": "Novel"}},

@@ -35,9 +35,10 @@ std::string convert(const Path& folder, const std::string& model_type) {
   const auto if_present = [&](const char* name) {
     return exists(folder / name) ? std::optional(folder / name) : std::nullopt;
   };
-  return as_tokenizer_json({folder / "vocab.json", folder / "merges.txt", if_present("tokenizer_config.json"),
-                            if_present("special_tokens_map.json"), if_present("added_tokens.json"),
-                            model_type});
+  return as_tokenizer_json({if_present("vocab.txt").value_or(folder / "vocab.json"),
+                            if_present("vocab.txt") ? std::nullopt : std::optional(folder / "merges.txt"),
+                            if_present("tokenizer_config.json"), if_present("special_tokens_map.json"),
+                            if_present("added_tokens.json"), model_type});
 }
 
 // A zero byte parts the two texts.

@@ -14,6 +14,7 @@ struct Shape {
   int64_t gap = 0;  // between the rows of queries
   double query_size = 1;
   float soft_cap = 0;
+  int64_t reach = 0;  // above 0, the scores have a bias
 };
 
 class CachedAttentionTest : public OpTest {
@@ -33,11 +34,26 @@ class CachedAttentionTest : public OpTest {
     const Values query = random_values(dtype, rows * stride, shape.query_size);
     const Values keys = random_values(dtype, slots * shape.key_heads * size);
     const Values values = random_values(dtype, slots * shape.key_heads * size);
+    const Values bias = random_values(DType::kFloat32, shape.heads * (2 * shape.reach + 1));
+    const void* given_bias = operands.input(DType::kFloat32, bias);
     const Array output = operands.output(dtype, rows * shape.heads * size);
-    backend::run(CachedAttention{
-        dtype, operands.input(dtype, query), operands.input(dtype, keys), operands.input(dtype, values),
-        operands.input(lists), operands.input(offsets), output, stride, rows, shape.heads, shape.key_heads,
-        size, shape.window, 1 / std::sqrt(static_cast<float>(size)), shape.soft_cap});
+    backend::run(
+        CachedAttention{dtype,
+                        operands.input(dtype, query),
+                        operands.input(dtype, keys),
+                        operands.input(dtype, values),
+                        operands.input(lists),
+                        operands.input(offsets),
+                        output,
+                        stride,
+                        rows,
+                        shape.heads,
+                        shape.key_heads,
+                        size,
+                        shape.window,
+                        1 / std::sqrt(static_cast<float>(size)),
+                        shape.soft_cap,
+                        {shape.reach > 0 ? static_cast<const float*>(given_bias) : nullptr, shape.reach}});
 
     Ranges expected;
     for (int64_t row = 0; row < rows; ++row) {
@@ -45,11 +61,14 @@ class CachedAttentionTest : public OpTest {
       if (shape.window > 0 && std::ssize(list) > shape.window) list = list.last(shape.window);
       for (int64_t head = 0; head < shape.heads; ++head) {
         std::vector<int64_t> starts;
-        for (const int32_t slot : list) {
+        Values added;
+        for (int64_t before = std::ssize(list); const int32_t slot : list) {
+          const int64_t own = head * (2 * shape.reach + 1) + shape.reach;
+          added.push_back(shape.reach > 0 ? bias[own - std::min(--before, shape.reach)] : 0);
           starts.push_back((slot * shape.key_heads + head * shape.key_heads / shape.heads) * size);
         }
         append_attention(std::span(query).subspan(row * stride + head * size, size), keys, values, starts,
-                         shape.soft_cap, expected);
+                         shape.soft_cap, added, expected);
       }
     }
     expect_within("output", dtype, output.values(), expected);
@@ -63,18 +82,19 @@ class CachedAttentionTest : public OpTest {
 
  private:
   static void append_attention(std::span<const double> query, const Values& keys, const Values& values,
-                               const std::vector<int64_t>& starts, double cap, Ranges& expected) {
+                               const std::vector<int64_t>& starts, double cap, const Values& added,
+                               Ranges& expected) {
     const int64_t size = std::ssize(query);
     Values odds;
     double score_size = 0;  // a score's absolute error is its probability's relative one
     for (const int64_t start : starts) {
       double score = 0;
-      double magnitude = 0;
+      double magnitude = std::abs(added[odds.size()]);
       for (int64_t i = 0; i < size; ++i) {
         score += query[i] * keys[start + i] / std::sqrt(size);
         magnitude += std::abs(query[i] * keys[start + i]) / std::sqrt(size);
       }
-      odds.push_back(std::exp(cap > 0 ? cap * std::tanh(score / cap) : score));
+      odds.push_back(std::exp((cap > 0 ? cap * std::tanh(score / cap) : score) + added[odds.size()]));
       score_size = std::max(score_size, magnitude);
     }
     for (int64_t i = 0; i < size; ++i) {
@@ -114,6 +134,8 @@ TEST_P(CachedAttentionTest, AWindowKeepsTheLastSlots) {
 TEST_P(CachedAttentionTest, ScoresWhoseExponentialsOverflow) { check({{150, 2}, 2, 1, 16, 0, 0, 70}); }
 
 TEST_P(CachedAttentionTest, ScoresUnderASoftCap) { check({{70, 2}, 2, 1, 16, 0, 0, 3, 2}); }
+
+TEST_P(CachedAttentionTest, ABiasByDistance) { check({{1, 5, 6, 300}, 3, 3, 16, 0, 0, 1, 0, 4}); }
 
 TEST_P(CachedAttentionTest, LargerHeadsAreRefused) {
   EXPECT_THROW(backend::run(CachedAttention{.dtype = dtype, .heads = 1, .key_heads = 1, .head_size = 513}),

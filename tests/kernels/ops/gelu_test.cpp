@@ -7,11 +7,13 @@ namespace ringtune {
 namespace {
 
 double gelu(GeluForm form, double x) {
+  if (form == GeluForm::kRelu) return std::max(x, 0.0);
   if (form == GeluForm::kErf) return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
   return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
 double slope(GeluForm form, double x) {
+  if (form == GeluForm::kRelu) return x > 0 ? 1 : 0;
   constexpr double kStep = 0x1p-16;
   return (gelu(form, x + kStep) - gelu(form, x - kStep)) / (2 * kStep);
 }
@@ -58,9 +60,10 @@ TEST_P(GeluTest, Erf) { check_each_shape(GeluForm::kErf, 0, false); }
 TEST_P(GeluTest, ErfWithDropoutInPlace) { check_each_shape(GeluForm::kErf, 0.3F, true); }
 TEST_P(GeluTest, TanhInPlace) { check_each_shape(GeluForm::kTanh, 0, true); }
 TEST_P(GeluTest, TanhWithDropout) { check_each_shape(GeluForm::kTanh, 0.3F, false); }
+TEST_P(GeluTest, ReluWithDropoutInPlace) { check_each_shape(GeluForm::kRelu, 0.3F, true); }
 
 TEST_P(GeluTest, ZeroAndFarTails) {
-  for (const GeluForm form : {GeluForm::kErf, GeluForm::kTanh}) {
+  for (const GeluForm form : {GeluForm::kErf, GeluForm::kTanh, GeluForm::kRelu}) {
     Operands operands;
     check(operands, {0, 6, -6, 11, -11, 14, -14, 96, -96, 49152, -49152}, 11, form, 0, false);
   }

@@ -102,6 +102,8 @@ inline void declare(CachedAttention& attention, Operands& op) {
   const int64_t slots = listed == 0 ? 0 : 1 + std::ranges::max(std::span(attention.lists, listed));
   op.reads("keys", attention.keys, {slots * attention.key_heads * head});
   op.reads("values", attention.values, {slots * attention.key_heads * head});
+  if (attention.bias.values)
+    op.reads("bias", attention.bias.values, floats(attention.heads * (2 * attention.bias.reach + 1)));
   op.writes("output", attention.output, {attention.rows * attention.heads * head});
 }
 

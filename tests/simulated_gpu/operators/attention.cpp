@@ -125,8 +125,8 @@ class Problem {
       return arguments_.at(name).toOptional<int64_t>().value_or(absent);
     };
     earlier_keys_ = is_flash_ ? number("window_size_left", -1) : number("window_size", 0) - 1;
-    TORCH_CHECK(causal_ || (earlier_keys_ < 0 && (!is_flash_ || number("window_size_right", -1) < 0)),
-                "only causal windows are imitated");
+    later_keys_ = is_flash_ ? number("window_size_right", -1) : -1;
+    TORCH_CHECK(causal_ || is_flash_ || earlier_keys_ < 0, "the efficient kernel's window is causal");
   }
 
   // Like flash attention's, the mask depends on the generator's state and on a sequence's place in the call.
@@ -190,6 +190,7 @@ class Problem {
     const Tensor all = logits.new_ones(logits.sizes(), at::kBool);
     if (causal_) logits.masked_fill_(all.triu(1), -INFINITY);
     if (earlier_keys_ >= 0) logits.masked_fill_(all.tril(-earlier_keys_ - 1), -INFINITY);
+    if (later_keys_ >= 0) logits.masked_fill_(all.triu(later_keys_ + 1), -INFINITY);
     return logits;
   }
   Tensor as_given(const Tensor& tensor) const {
@@ -210,6 +211,7 @@ class Problem {
   std::vector<int32_t> key_starts_;
   bool causal_;
   int64_t earlier_keys_ = -1;
+  int64_t later_keys_ = -1;
   double scale_;
 };
 

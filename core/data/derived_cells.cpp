@@ -1,0 +1,60 @@
+#include "core/data/derived_cells.h"
+
+#include <ranges>
+
+#include "core/data/columns.h"
+#include "core/data/read/csv_fields.h"
+#include "core/data/read/json_cells.h"
+#include "core/support/error.h"
+
+namespace ringtune {
+namespace {
+
+// A part may be missing, as a title often is.
+std::string joined_text(const Record& record, std::span<const std::string> names, const std::string& place) {
+  const std::vector<std::string> columns = record.columns();
+  std::string text;
+  for (const std::string& name : names) {
+    const std::optional<size_t> index = find_column(columns, name);
+    if (!index) reject_missing_column(columns, name, place);
+    const Cell& cell = record.cells[*index];
+    if (cell.is_empty()) continue;
+    if (cell.kind == Cell::Kind::kList || cell.kind == Cell::Kind::kObject)
+      reject(
+          "{}: \"{}\" holds several values, so it cannot be joined into a text. Take it out of text_column.",
+          place, cell.column);
+    text += (text.empty() ? "" : " ") + cell.text;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> joined_columns(const DataOptions& options) {
+  std::vector<std::string> names;
+  if (options.text_column.find(',') == std::string::npos) return names;
+  for (const auto name : std::views::split(options.text_column, ','))
+    names.emplace_back(trimmed({name.begin(), name.end()}));
+  std::erase(names, "");
+  return names;
+}
+
+void add_derived_cells(Record& record, const DataOptions& options, RowFormat format,
+                       const std::string& place) {
+  const Cell* translation = format == RowFormat::kSourceAndTarget ? record.find("translation") : nullptr;
+  std::vector<Cell> languages;
+  if (translation != nullptr && translation->kind == Cell::Kind::kObject) {
+    if (const std::string fault = read_cells(translation->text, languages); !fault.empty())
+      reject("{}: {}", place, fault);
+  }
+  for (Cell& language : languages) {
+    language.column.insert(0, kTranslationPrefix);
+    record.cells.push_back(std::move(language));
+  }
+  // A column's own name may have a comma.
+  if (const auto names = joined_columns(options);
+      !names.empty() && record.find(options.text_column) == nullptr)
+    record.cells.push_back({options.text_column, Cell::Kind::kText, joined_text(record, names, place)});
+}
+
+}  // namespace ringtune
