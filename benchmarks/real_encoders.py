@@ -1,7 +1,9 @@
 """Trains real encoders on published data sets, and prints their scores.
 
-    real_encoders.py stsb FOLDER         bert-base-cased, all weights, with the settings of transformers' GLUE example
-    real_encoders.py goemotions FOLDER   roberta-base with LoRA on a part of GoEmotions, here and in the Python stack
+Usage: real_encoders.py JOB FOLDER
+
+    stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example
+    goemotions   roberta-base with LoRA on a part of GoEmotions, here and in the Python stack
 
 The folder has stsb-en-train.csv and stsb-en-dev.csv, or GoEmotions' train.tsv and dev.tsv.
 """

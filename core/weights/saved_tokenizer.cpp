@@ -17,13 +17,13 @@ void describe_for_plain_class(Json& settings, const JsonFields& config, const Pa
     if (!id.is_number_unsigned()) continue;
     if (const auto token = tokenizer.token_of(id.get<TokenId>())) settings.emplace(name, *token);
   }
-  Json inputs = Json::array({"input_ids", "attention_mask"});
-  if (config.get<std::string>("model_type", "") == "bert") inputs.push_back("token_type_ids");
-  settings.emplace("model_input_names", inputs);
+  settings.emplace("model_input_names", Json::array({"input_ids", "attention_mask"}));
 }
 
 // Names the tokenizer's class. Otherwise AutoTokenizer goes by config.json, which an adapter does not have.
 void name_class(Json& settings, const JsonFields& config, const Path& tokenizer_json) {
+  if (config.get<std::string>("model_type", "") == "bert")
+    settings.emplace("model_input_names", Json::array({"input_ids", "token_type_ids", "attention_mask"}));
   Json& name = settings["tokenizer_class"];
   if (name.is_null()) name = config.json().value("tokenizer_class", Json());
   if (name.is_null() && config.get<std::string>("model_type", "") == "bart") name = "BartTokenizer";

@@ -20,6 +20,11 @@ std::vector<TokenId> eos_ids_of(const JsonFields& config) {
   return ids;
 }
 
+bool gives_token_types(const JsonFields& settings) {
+  const std::vector<std::string> inputs = settings.names("model_input_names");
+  return inputs.empty() || std::ranges::count(inputs, "token_type_ids") > 0;
+}
+
 }  // namespace
 
 TokenizerFiles::TokenizerFiles(const ModelFiles& model, const JsonFields& config,
@@ -118,7 +123,7 @@ TextModel TokenizerFiles::text_model(const JsonFields& config, const Model::Trai
           .max_positions = traits.max_positions,
           .config_bos_id = config.find<int64_t>("bos_token_id"),
           .chat_template_jinja = find("chat_template.jinja"),
-          .takes_token_types = traits.takes_token_types};
+          .takes_token_types = traits.takes_token_types && gives_token_types(settings())};
 }
 
 }  // namespace ringtune

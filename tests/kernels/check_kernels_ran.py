@@ -53,7 +53,8 @@ def problems(root, functions, launched):
     for name, paths in files.items():
         if len(paths) > 1:
             yield f"{', '.join(paths)}: {name} names several kernels, so their runs cannot be told apart"
-        signature = re.compile(rf"(void )?[\w:]*\b{re.escape(name)}(<[^()]*>)?\([^()]*\)")
+        # An enumerator among the template's arguments is spelt as a cast.
+        signature = re.compile(rf"(void )?[\w:]*\b{re.escape(name)}(<(?:[^()]|\([\w:]+\))*>)?\([^()]*\)")
         instances = {
             symbol: text
             for symbol, text in functions.items()

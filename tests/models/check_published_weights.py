@@ -1,4 +1,4 @@
-"""Published models against transformers. They need 10 GB of disk and 16 GB of memory, so only `make test-real-model` runs it."""
+"""Published models against transformers, for `make test-real-model`. It needs 16 GB of memory."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from tests.support.tiny import write_rows
 
 NAME = "HuggingFaceTB/SmolLM3-3B"
 TEXTS = [
-    "A ring all-reduce passes each part of a gradient round the ring twice: once to sum it, and once to share it.",
+    "A ring all-reduce passes each part of a gradient round twice: once to sum it, and once to share it.",
     "def mean(values):\n    return sum(values) / len(values)\n\nprint(mean([3, 4, 8]))  # 5.0",
 ]
 CHAT = [
@@ -126,9 +126,7 @@ def test_t5_gives_transformers_loss_and_answer(name, tmp_path):
 
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     expected = model(**tokenizer(source, text_target=target, return_tensors="pt")).loss.item()
-    print(
-        f"{name}: the loss is {scores['eval_loss']}, and transformers' {expected}; the answer is {answer['text']!r}"
-    )
+    print(f"{name}: the loss is {scores['eval_loss']}, and transformers' {expected}; {answer['text']!r}")
     assert scores["eval_loss"] == pytest.approx(expected, abs=1e-3)
     ids = model.generate(**tokenizer(source, return_tensors="pt"), max_new_tokens=NEW_TOKENS)[0]
     assert answer["text"] == tokenizer.decode(ids, skip_special_tokens=True)

@@ -1,4 +1,4 @@
-"""Gemma, Phi-3, Ministral, SmolLM3, Qwen3.5 and the mixtures: against the Python stack, and against themselves."""
+"""Gemma, Phi-3, Ministral, SmolLM3, Qwen3.5 and the mixtures: against the Python stack and themselves."""
 
 import pytest
 
@@ -16,8 +16,8 @@ from tests.support.resuming import assert_identical
 from tests.support.simulated import on_gpu
 from tests.support.tiny import make_rows, make_tiny, write_rows
 
-# The third step has one row, and leaves two of three ranks idle. Below this epsilon, AdamW would make a whole step
-# of a gradient that is only rounding.
+# The third step has one row, and leaves two of three ranks idle. Below this epsilon, AdamW would make a
+# whole step of a gradient that is only rounding.
 JOB = {"global_batch_size": 6, "max_steps": 3, "learning_rate": 2e-3, "adam_epsilon": 1e-6}
 JOB |= {"router_aux_loss_coef": 0.5, "dtype": "float32"}
 

@@ -40,7 +40,7 @@ LEAN = {"recomputed_blocks": ALL_BLOCKS, "mlp_tile_tokens": 9, "keep_expanded_we
 
 @pytest.fixture(scope="module", params=MODELS)
 def model(request, tmp_path_factory):
-    """An encoder's rows are pairs. Some rows hold the padding token, which RoBERTa and M2M100 do not count."""
+    """An encoder's rows are pairs. Some hold the padding token, which RoBERTa and M2M100 do not count."""
     tiny = make_tiny(tmp_path_factory.mktemp(request.param), **MODELS[request.param])
     rows, padding = tiny.records(), tiny.tokenizer().id_to_token(PAD_ID)
     for number, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""What is particular to mixtures of experts: LoRA's places, the balance loss, and the forms of their files."""
+"""What is particular to mixtures of experts: LoRA's places, the balance loss, and their files."""
 
 import json
 

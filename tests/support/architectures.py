@@ -135,7 +135,7 @@ def wrapped(text, tower, **more):
     }
 
 
-# By model_type. tests/models/test_decoders.py takes each through all that the FAMILIES are taken through elsewhere.
+# By model_type. tests/models/test_decoders.py compares each with transformers.
 DECODERS = {
     "gemma2": {
         **PADDED,
@@ -177,8 +177,8 @@ T5 = {
     "d_model": 42,
     "d_kv": 10,
     "d_ff": 67,
-    "num_layers": 2,
-    "num_decoder_layers": 3,
+    "num_layers": 3,
+    "num_decoder_layers": 2,
     "num_heads": 6,
     "relative_attention_num_buckets": 8,
     "relative_attention_max_distance": 12,
@@ -190,7 +190,13 @@ FLAN_T5 = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
 ENCODER_DECODERS = {
     "t5": T5,
     "mbart": {**BART, "scale_embedding": True},
-    "m2m_100": {**BART, "attention_dropout": 0.0, "encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0},
+    "m2m_100": {
+        **BART,
+        "encoder_ffn_dim": 69,
+        "attention_dropout": 0.0,
+        "encoder_layerdrop": 0.0,
+        "decoder_layerdrop": 0.0,
+    },
     "pegasus": {**BART, "activation_function": "relu", "scale_embedding": True},
 }
 ENCODER = {key: AWKWARD[key] for key in AWKWARD if key not in ("head_dim", "num_key_value_heads")}

@@ -146,7 +146,7 @@ def make_model(family, task, config):
             is_gain = ("norm" in name.lower() or "scal" in name) and "bias" not in name
             # Where files hold a gain less 1, a fresh model has zeros.
             torch.nn.init.normal_(tensor, mean=1 if is_gain and tensor.any() else 0, std=0.2)
-        # Gemma 4 leaves the scale of its scores to these gains. At 1 the softmax saturates, and magnifies rounding.
+        # Gemma 4 scales its scores only by these gains. At 1 the softmax saturates, and magnifies rounding.
         if family.startswith("gemma4") and "q_norm" in name:
             tensor *= len(tensor) ** -0.5
     return model

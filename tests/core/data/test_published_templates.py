@@ -64,10 +64,10 @@ CHATS = {
 REASONING = [name for name in CHATS if name.startswith("reasoning")]
 MUST_ACCEPT = {"qwen3": CHATS, "qwen3_thinking_2507": CHATS, "deepseek_r1_distill": ["plain", *REASONING]}
 WITHOUT_SYSTEM = ["plain", "multi-turn", "weights"]
-MUST_ACCEPT |= dict.fromkeys(
-    ("gemma3", "gemma4", "phi3", "phi3_5", "phi4", "phi4_mini", "mistral_medium_3_5"),
-    [*WITHOUT_SYSTEM, "system"],
-)
+MUST_ACCEPT |= {
+    name: [*WITHOUT_SYSTEM, "system"]
+    for name in ("gemma3", "gemma4", "phi3", "phi3_5", "phi4", "phi4_mini", "mistral_medium_3_5")
+}
 MUST_ACCEPT |= {"gemma": WITHOUT_SYSTEM, "mistral_v3": WITHOUT_SYSTEM, "qwen3_5_think": CHATS}
 
 

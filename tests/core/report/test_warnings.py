@@ -71,6 +71,7 @@ def test_rouge_is_not_given_for_a_script_that_it_cannot_read(tmp_path):
     process = run("eval", **job)
     assert "so it is left out" in process.stderr
     assert {name for name in json.loads(process.stdout) if "rouge" in name or "loss" in name} == {"eval_loss"}
+    assert "eval_chrf" in json.loads(process.stdout)
 
 
 def test_class_counts_and_the_baseline_are_shown(tiny, tmp_path):

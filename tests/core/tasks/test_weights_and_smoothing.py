@@ -58,10 +58,15 @@ def test_agrees_with_trainer_on_any_ranks_and_devices(case, tmp_path):
 
 
 def test_evaluation_is_unweighted_and_has_matthews_correlation(tmp_path):
-    tiny = make_tiny(tmp_path, family="bert", rows=40)
+    tiny = make_tiny(tmp_path, task="classification", rows=40)
     job = {**tiny.options, "eval_file": tiny.data}
     weighted = train(
-        tmp_path / "out", **job, **CASES["weights and smoothing"][1], max_steps=10, learning_rate=5e-3
+        tmp_path / "out",
+        **job,
+        class_weights="card=1.5",
+        label_smoothing_factor=0.1,
+        max_steps=5,
+        learning_rate=5e-3,
     )
     (metrics,) = answers("eval", adapter=tmp_path / "out", eval_file=tiny.data)
     assert weighted.evaluations[-1]["eval_loss"] == pytest.approx(metrics["eval_loss"], rel=1e-6)

@@ -182,11 +182,11 @@ TEST(Tasks, TheSizeOfARowIsThatOfItsExample) {
   };
   ASSERT_FALSE(task_types().empty());
   for (const TaskType* type : task_types()) {
-    for (const ModelKind kind : {ModelKind::kDecoder, ModelKind::kEncoderDecoder}) {
+    for (const ModelKind kind : {ModelKind::kDecoder, ModelKind::kEncoderDecoder, ModelKind::kEncoder}) {
       const auto task = task_for(*type, traits_of(type->only_for.value_or(kind)));
       for (const size_t length : {1, 4, 7}) {
         SCOPED_TRACE(testing::Message() << type->name << " with " << length << " tokens");
-        Row row{.sequences = {sequence(length)}, .label = 0};
+        Row row{.sequences = {sequence(length)}};
         if (type->rows.format == RowFormat::kSourceAndTarget) row.sequences.push_back(sequence(3));
         expect_sizes_agree(*task, row);
       }
