@@ -11,7 +11,7 @@ import torch
 from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
-from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, MIXTURES
+from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, MIXTURES, QWEN3_5
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
 from tests.support.tiny import make_tiny
@@ -42,6 +42,17 @@ OTHERS = {
 }
 MODELS |= OTHERS
 NEWER += OTHERS
+# In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a narrow head's norm
+# magnifies it. These variants take the same paths without that.
+SMOOTH = {
+    "qwen3_moe": {"num_experts_per_tok": 5},
+    "mixtral": {"num_experts_per_tok": 4},
+    "qwen3_5": {"text_config": QWEN3_5 | {"linear_key_head_dim": 32}},
+    "qwen3_5_moe_text": {"num_experts_per_tok": 5, "linear_key_head_dim": 32},
+    "gemma4_text": {"top_k_experts": 5},
+    "m2m_100": {"activation_function": "gelu"},
+}
+MODELS |= {f"smooth-{family}": {"family": family, "config": config} for family, config in SMOOTH.items()}
 # The CPU has one attention kernel, and takes either name for it.
 PATHS = [("float32", "efficient"), *itertools.product(("bfloat16", "float16"), ("flash", "efficient"))]
 DEFAULT_PATHS = [("bfloat16", "flash"), ("float16", "efficient")]
@@ -55,11 +66,11 @@ CASES = [
     *(
         (model, *path, plan)
         for model in MODELS
-        if "llama" not in model and model not in NEWER
+        if "llama" not in model and model.removeprefix("smooth-") not in NEWER
         for path, plan in zip(DEFAULT_PATHS, ("kept", "recomputed"), strict=True)
     ),
     *((model, "float32", "efficient", "recomputed") for model in NEWER),
-    *((model, "bfloat16", "flash", "kept") for model in NEWER),
+    *((f"smooth-{model}" if model in SMOOTH else model, "bfloat16", "flash", "kept") for model in NEWER),
 ]
 TOLERANCES = {
     # Products and attention come from other libraries than on the CPU, as the reference's do.
@@ -103,7 +114,7 @@ def first_steps(models, tmp_path_factory):
                 job["label_smoothing_factor"] = 0.1
             if model in ("bert", "modernbert-tagger"):
                 job["class_weights"] = "card=3"
-            if model in MIXTURES:
+            if MODELS[model].get("family") in MIXTURES:
                 job["lora_dropout"] = 0
             return pool.submit(train, folder / name, **job)
 
