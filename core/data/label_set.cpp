@@ -7,6 +7,7 @@
 
 #include "core/data/read/csv_fields.h"
 #include "core/support/json.h"
+#include "core/support/numbers.h"
 #include "core/support/words.h"
 
 namespace ringtune {
@@ -55,10 +56,11 @@ std::vector<Cell> members_of_text(const Cell& cell, std::string_view text) {
 }
 
 std::optional<bool> flag_in(const Cell& cell) {
-  const std::string key =
-      spelling_key(cell.text.ends_with(",0") ? cell.text.substr(0, cell.text.size() - 2) : cell.text);
-  if (key == "1" || key == "true") return true;
-  return key == "0" || key == "false" ? std::optional(false) : std::nullopt;
+  std::string word = ascii_lower(trimmed(cell.text));
+  std::ranges::replace(word, ',', '.');
+  const double number = parse_exactly<double>(word).value_or(-1);
+  if (number == 1 || word == "true") return true;
+  return number == 0 || word == "false" ? std::optional(false) : std::nullopt;
 }
 
 // Of the lists with only 0 and 1, [0, 1] and [1, 0] could as well name the classes 0 and 1.

@@ -51,8 +51,9 @@ void add_to_layer(Setting setting, SettingMap& layer) {
     // Dumped configurations hold an old name as null beside the new one.
     if (setting.form == Form::kNull) return;
     if (earlier.form != Form::kNull) reject_contradiction(earlier, setting);
-  } else if (option && option->field.arity == Arity::kMany) {
+  } else if (option && option->field.arity == Arity::kMany && option->name != "text_column") {
     // Scripts append flags to override earlier ones, but for a list that would lose files in silence.
+    // text_column is usually one name.
     reject("{} is given twice. Give it once, followed by all of its values.", setting.place);
   }
   earlier = std::move(setting);

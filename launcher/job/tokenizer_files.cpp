@@ -42,7 +42,10 @@ TokenizerFiles::TokenizerFiles(const ModelFiles& model, const JsonFields& config
     if (const auto path = source.find("chat_template.json"))
       write("chat_template.jinja", JsonFields(*path).require<std::string>("chat_template"));
   }
-  if (files_.contains("tokenizer.json")) return;
+  if (files_.contains("tokenizer.json")) {
+    if (config.get<std::string>("model_type", "") == "t5") split_as_t5_does();
+    return;
+  }
   if (source.has("vocab.json") || source.has("vocab.txt")) {
     convert_vocabulary(source, config);
   } else {
@@ -64,6 +67,17 @@ void TokenizerFiles::convert_vocabulary(const ModelFiles& source, const JsonFiel
                          .added_tokens = source.find("added_tokens.json"),
                          .model_type = config.require<std::string>("model_type")});
   write("tokenizer.json", text);
+}
+
+// Flan-T5's file makes a token of a space that ends a text. SentencePiece and transformers 5 do not.
+void TokenizerFiles::split_as_t5_does() {
+  if (!settings().get<std::string>("tokenizer_class", "T5Tokenizer").starts_with("T5Tokenizer")) return;
+  Json pipeline = read_json_object(files_.at("tokenizer.json"));
+  Json& step = pipeline["pre_tokenizer"];
+  if (!step.is_object() || step["type"] != "Metaspace") return;
+  step =
+      Json{{"type", "Sequence"}, {"pretokenizers", Json::array({Json{{"type", "WhitespaceSplit"}}, step})}};
+  write("tokenizer.json", json_text(pipeline));
 }
 
 void TokenizerFiles::write(const std::string& name, const std::string& text) {

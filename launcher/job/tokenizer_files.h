@@ -30,6 +30,7 @@ class TokenizerFiles {
  private:
   std::optional<Path> find(const std::string& name) const;
   void write(const std::string& name, const std::string& text);
+  void split_as_t5_does();
   void convert_vocabulary(const ModelFiles& source, const JsonFields& config);
 
   std::map<std::string, Path> files_;

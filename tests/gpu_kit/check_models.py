@@ -11,7 +11,7 @@ import torch
 from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
-from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, MIXTURES, QWEN3_5
+from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, GEMMA4_SHARING, MIXTURES, QWEN3_5
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
 from tests.support.tiny import make_tiny
@@ -42,13 +42,16 @@ OTHERS = {
 }
 MODELS |= OTHERS
 NEWER += OTHERS
-# In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a narrow head's norm
+# In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a norm over few values
 # magnifies it. These variants take the same paths without that.
 SMOOTH = {
     "qwen3_moe": {"num_experts_per_tok": 5},
     "mixtral": {"num_experts_per_tok": 4},
     "qwen3_5": {"text_config": QWEN3_5 | {"linear_key_head_dim": 32}},
     "qwen3_5_moe_text": {"num_experts_per_tok": 5, "linear_key_head_dim": 32},
+    "gemma4": {
+        "text_config": GEMMA4_SHARING | {"hidden_size_per_layer_input": 64, "initializer_range": 0.05}
+    },
     "gemma4_text": {"top_k_experts": 5},
     "m2m_100": {"activation_function": "gelu"},
 }

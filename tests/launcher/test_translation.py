@@ -4,11 +4,18 @@ import json
 
 import pytest
 import sacrebleu
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, MBart50Tokenizer, MBartTokenizer, NllbTokenizer
+from transformers import (
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    MBart50Tokenizer,
+    MBartTokenizer,
+    NllbTokenizer,
+    T5Tokenizer,
+)
 
 from tests.support import reference
-from tests.support.program import answers, run, the_error, train
-from tests.support.tiny import WORDS, make_model, make_rows, make_tiny, write_rows
+from tests.support.program import answers, command_line, execute, run, the_error, train
+from tests.support.tiny import WORDS, edit_json, make_model, make_rows, make_tiny, write_rows
 
 PIECES = ["<s>", "<pad>", "</s>", "<unk>", *sorted(set(WORDS.replace(" ", "▁")))]
 SCORED = [(piece, -1.0) for piece in PIECES]
@@ -105,6 +112,20 @@ def test_a_prefix_is_kept_with_the_result_and_scores_are_sacrebleus(tmp_path):
     assert metrics["eval_chrf"] > 10
 
 
+def test_a_space_that_ends_a_text_is_no_token_for_t5(tmp_path):
+    """Flan-T5's tokenizer.json lacks the step that transformers gives it."""
+    tiny = make_tiny(tmp_path, family="t5")
+    T5Tokenizer(
+        vocab=[(piece, -1.0) for piece in ["<pad>", "</s>", *PIECES[3:]]], extra_ids=0
+    ).save_pretrained(tiny.model)
+    edit_json(tiny.model / "tokenizer.json", pre_tokenizer={"type": "Metaspace", "replacement": "▁"})
+    write_rows(tiny.data, [{"source": "a ring ", "target": "the sum "}])
+    expected = AutoTokenizer.from_pretrained(tiny.model)("a ring ", text_target="the sum ")
+    assert answers("preview", **tiny.options, json=True) == [
+        {"input_ids": expected.input_ids, "labels": expected.labels}
+    ]
+
+
 def test_several_text_columns_are_joined(tmp_path):
     tiny = make_tiny(tmp_path, family="bert")
     rows = [
@@ -117,4 +138,6 @@ def test_several_text_columns_are_joined(tmp_path):
         assert [
             row["input_ids"] for row in answers("preview", **job, text_column=columns, json=True)
         ] == expected
+    overridden = execute([*command_line("preview", **job, text_column="title"), "--text_column", "body"])
+    assert overridden.returncode == 0, overridden.stderr
     assert 'no "head"' in the_error(run("preview", **job, text_column=["head", "body"]))

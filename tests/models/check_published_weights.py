@@ -79,14 +79,21 @@ def test_the_loss_and_a_greedy_answer_are_transformers(folder, tmp_path):
 
 @needs_real_inputs
 @pytest.mark.parametrize("name", ENCODERS + T5S)
-def test_all_real_text_gets_transformers_ids(name):
+def test_all_real_text_gets_transformers_ids(name, tmp_path):
     texts = every_real_text(step=1)
-    found = probe.encode(hf_hub_download(name, "tokenizer.json"), texts)
-    probe.assert_same(texts, found, AutoTokenizer.from_pretrained(name)(texts).input_ids)
-    print(f"{name}: {len(texts)} texts, {sum(map(len, found))} tokens")
-    probe.assert_encodes_alike(
-        hf_hub_download(name, "tokenizer.json"), samples.random_texts(5000, 0, ["</s>", "[SEP]"])
+    data = write_rows(
+        tmp_path / "rows.jsonl", [{"text": text, "label": row % 2} for row, text in enumerate(texts)]
     )
+    found = [
+        row["input_ids"]
+        for row in answers("preview", model_name_or_path=name, train_file=data, max_length=512, json=True)
+    ]
+    probe.assert_same(
+        texts, found, AutoTokenizer.from_pretrained(name)(texts, truncation=True, max_length=512).input_ids
+    )
+    print(f"{name}: {len(texts)} texts, {sum(map(len, found))} tokens")
+    odd = samples.random_texts(5000, 0, ["</s>", "[SEP]"])
+    probe.assert_encodes_alike(hf_hub_download(name, "tokenizer.json"), [max(texts, key=len), *odd])
 
 
 @pytest.mark.parametrize("name", ENCODERS)

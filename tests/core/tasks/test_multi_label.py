@@ -82,7 +82,7 @@ FORMS = {
     "Spark's list": (lambda labels: {"labels": f"[{', '.join(labels)}]"}, {}),
     "flags": (lambda labels: {"labels": str(np.array(flags(labels, 1.0, 0.0)))}, {"labels": CLASSES}),
     "columns": (
-        lambda labels: dict(zip(CLASSES, flags(labels, "1", "0"), strict=True)),
+        lambda labels: dict(zip(CLASSES, flags(labels, "1.00E+00", "0"), strict=True)),
         {"label_columns": CLASSES},
     ),
     "ticks": (
