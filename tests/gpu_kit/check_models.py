@@ -42,8 +42,8 @@ OTHERS = {
 }
 MODELS |= OTHERS
 NEWER += OTHERS
-# In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a norm over few values
-# magnifies it. These variants take the same paths without that.
+# In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a norm over few
+# values magnifies it. These variants take the same paths without that.
 SMOOTH = {
     "qwen3_moe": {"num_experts_per_tok": 5},
     "mixtral": {"num_experts_per_tok": 4},
