@@ -26,10 +26,8 @@ std::vector<Cell> members_of_json(const Cell& cell, const Json& list) {
     if (item.is_string()) kind = Kind::kText;
     if (item.is_boolean()) kind = Kind::kBoolean;
     if (item.is_null()) kind = Kind::kNull;
-    members.push_back(member(cell, kind,
-                             item.is_string()      ? item.get<std::string>()
-                             : item.is_primitive() ? item.dump()
-                                                   : "{...}"));
+    const std::string written = item.is_primitive() ? item.dump() : "{...}";
+    members.push_back(member(cell, kind, item.is_string() ? item.get<std::string>() : written));
   }
   return members;
 }

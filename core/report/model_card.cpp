@@ -42,7 +42,8 @@ constexpr std::array kAdapterSettings{
 // Users' text stands only in JSON strings, in fenced blocks. Those are YAML and Python too, and hold no line
 // break.
 std::string entry(std::string_view name, const OrderedJson& value) {
-  return value.is_null() || value == "" || (value.is_array() && value.empty())
+  return value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty()) ||
+                 (value.is_array() && value.empty())
              ? ""
              : fmt::format("{}: {}\n", name, json_text(value));
 }

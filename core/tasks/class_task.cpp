@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/options/model_options.h"
 #include "core/support/numbers.h"
@@ -23,7 +24,7 @@ std::vector<float> given_weights(const std::vector<std::string>& entries,
   for (size_t index = 0; const std::string& entry : entries) {
     const size_t sign = entry.rfind('=');
     const double weight = parse_exactly<double>(entry.substr(sign + 1)).value_or(0);
-    if (!(weight >= 1 / kLargest && weight <= kLargest) ||
+    if (std::isnan(weight) || weight < 1 / kLargest || weight > kLargest ||
         (sign == std::string::npos && entries.size() != classes.size())) {
       reject(
           "class_weights has \"{}\". Give balanced alone, entries such as {}=2.5, or a number for each of "

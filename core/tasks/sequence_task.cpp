@@ -35,10 +35,9 @@ void SequenceTask::add_head(Model& model, AdapterConfig* adapter, SavedAdapter* 
 Example SequenceTask::example_of(const Row& row) const {
   const auto ids = row.sequences.front().ids;
   int64_t pooled = model_.kind == ModelKind::kEncoder ? 0 : std::ssize(ids) - 1;
-  if (const auto last =
-          model_.pooled_token ? std::find(ids.rbegin(), ids.rend(), *model_.pooled_token) : ids.rend();
-      last != ids.rend())
-    pooled = ids.rend() - last - 1;
+  for (int64_t position = 0; model_.pooled_token && position < std::ssize(ids); ++position) {
+    if (ids[position] == model_.pooled_token) pooled = position;
+  }
   Example example{.row = row.index, .targets = {{pooled, row.label}}, .second_text = row.prompt_tokens};
   example.sequences.emplace_back(ids.begin(), ids.end());
   if (model_.is_encoder_decoder())

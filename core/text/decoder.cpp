@@ -81,8 +81,9 @@ Decoder word_piece_decoder(std::string continuation, bool cleans_up) {
   return [continuation = std::move(continuation), cleanups](Tokens& tokens) {
     for (size_t index = 0; index < tokens.size(); ++index) {
       std::string& token = tokens[index];
-      if (index > 0)
-        token = token.starts_with(continuation) ? token.substr(continuation.size()) : " " + token;
+      const bool continues = index > 0 && token.starts_with(continuation);
+      if (continues) token.erase(0, continuation.size());
+      if (index > 0 && !continues) token.insert(token.begin(), ' ');
       for (const auto& [pattern, content] : cleanups) replace_in(token, pattern, content);
     }
   };

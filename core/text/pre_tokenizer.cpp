@@ -76,10 +76,11 @@ PreTokenizer whitespace_split_pre_tokenizer() {
 }
 
 PreTokenizer bert_pre_tokenizer() {
-  return pre_tokenizer_sequence(
-      {whitespace_split_pre_tokenizer(),
-       split_pre_tokenizer(character_pattern(CharacterSet(bert_punctuation_table())),
-                           SplitBehavior::kIsolated, false)});
+  std::vector<PreTokenizer> steps;
+  steps.push_back(whitespace_split_pre_tokenizer());
+  steps.push_back(split_pre_tokenizer(character_pattern(CharacterSet(bert_punctuation_table())),
+                                      SplitBehavior::kIsolated, false));
+  return pre_tokenizer_sequence(steps);
 }
 
 PreTokenizer byte_level_pre_tokenizer(bool add_prefix_space, bool use_regex) {

@@ -135,6 +135,7 @@ class Walk {
 
   // Caps a query's scores, and gives the cap's slope at each.
   void cap(float* scores, float* slopes, int64_t count) const {
+    if (call.soft_cap == 0) return;
     cap(scores, count);
     const float inverse = 1 / call.soft_cap;
 #pragma omp simd simdlen(kGrain)
@@ -348,7 +349,7 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
         float* gradient = grad_scores[row];
         const float log_total = walk.log_sum_exp(queries.first + row, head);
         const float mean = sum(size, [&](int64_t i) { return grad_tile[row][i] * output[row][i]; });
-        if (call.soft_cap > 0) walk.cap(own, slopes.data(), width);
+        walk.cap(own, slopes.data(), width);
         walk.add_bias(own, queries.first + row, head, keys);
         walk.hide(own, queries.first + row, keys);
         walk.with_dropout(queries.first + row, head, [&](const auto& factor) {

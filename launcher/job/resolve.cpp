@@ -36,7 +36,8 @@ void take_from_earlier_run(const EarlierRun& earlier, Options& options) {
   // The run may have added its template's tokens to those that were asked for.
   std::vector<std::string>& tokens = options.additional_special_tokens;
   if (const OrderedJson all = earlier.recorded("additional_special_tokens");
-      all.is_array() && all.size() > tokens.size() && std::equal(tokens.begin(), tokens.end(), all.begin()))
+      all.is_array() && all.size() > tokens.size() &&
+      std::equal(tokens.begin(), tokens.end(), all.get<std::vector<std::string>>().begin()))
     all.get_to(tokens);
   // Labels that are now joined or refused were classes of their own.
   if (earlier.has_older_token_rules() && options.labels.empty()) options.labels = earlier.classes();
