@@ -30,6 +30,7 @@ figure { margin: 0 } svg { width: 100% } svg text { fill: var(--faint); font-siz
 .grid { stroke: var(--rule) } polyline { fill: none; stroke: var(--mark); stroke-width: 1.8; stroke-linejoin: round }
 polygon { fill: var(--mark); stroke: var(--mark); stroke-linejoin: round; opacity: .3 } circle, rect { fill: var(--mark) }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+#classes { display: block; overflow-x: auto }
 th, td { text-align: left; vertical-align: top; padding: 3px 12px 3px 0; border-bottom: 1px solid var(--rule) }
 th, td:first-child { min-width: 5em } progress { width: 100%; accent-color: var(--mark) }
 .error { border-left: 4px solid #d33; padding-left: 12px; white-space: pre-wrap }

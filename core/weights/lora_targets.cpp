@@ -93,6 +93,9 @@ void choose_targets(const PeftOptions& options, std::span<const LoraSite> sites,
   parameters.erase("");
   if (parameters.empty()) return;
   config["target_parameters"] = parameters;
+  if (std::ranges::none_of(parameters,
+                           [](const std::string& name) { return name.ends_with("gate_up_proj"); }))
+    return;
   // As in peft, one adapter of twice the rank stands for those of gate and up.
   constexpr const char* kFused = R"(.*\.gate_up_proj)";
   config["rank_pattern"][kFused] = 2 * options.lora_r;
