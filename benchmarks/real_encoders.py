@@ -20,7 +20,7 @@ PROGRAM = "build/ringtune"
 EMOTIONS, TRAIN_ROWS, EVAL_ROWS, THRESHOLD = 28, 3200, 1000, 0.3
 SETTINGS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
-    "learning_rate": 1e-3,
+    "learning_rate": 4e-4,
     "warmup_steps": 10,
     "num_train_epochs": 1,
 }
