@@ -58,7 +58,7 @@ ringtune_library(batching core/batching TORCH LINKS tasks)
 ringtune_library(checkpoint core/checkpoint TORCH LINKS optim tasks)
 ringtune_library(report core/report TORCH LINKS checkpoint memory Boost::headers)
 ringtune_library(train core/train TORCH LINKS batching memory optim)
-ringtune_library(infer core/infer TORCH LINKS batching generate memory)
+ringtune_library(infer core/infer TORCH LINKS batching checkpoint generate memory)
 
 ringtune_library(models models TORCH LINKS layers)
 

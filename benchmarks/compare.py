@@ -19,8 +19,8 @@ from benchmarks.contenders import (
     run_limit,
     run_python_stack,
 )
-from benchmarks.contest import Contest
-from benchmarks.jobs import BENCHMARKS, DEMO
+from benchmarks.contest import Contest, PairContest
+from benchmarks.jobs import BENCHMARKS, DEMO, chat_pairs
 from benchmarks.ranks import compare_ranks
 
 CONTENDERS = ["usual", "best", "ringtune", "lean", "limit"]
@@ -119,8 +119,12 @@ def main() -> None:
     if given.file:
         chosen = {given.file.name: replace(DEMO, file=str(given.file.resolve()))}
     for name, benchmark in chosen.items():
+        if given.data and not (given.data / benchmark.file).exists():
+            print(f"\n{name}: skipped, since {given.data} has no {benchmark.file}")
+            continue
         with tempfile.TemporaryDirectory() as scratch:
-            contest = Contest(benchmark, given, Path(scratch))
+            has_pairs = benchmark.read is chat_pairs
+            contest = (PairContest if has_pairs else Contest)(benchmark, given, Path(scratch))
             print(
                 f"\n{name}: {benchmark.model}, steps of {benchmark.batch} rows and {contest.tokens} tokens",
                 flush=True,
@@ -132,7 +136,8 @@ def main() -> None:
             elif given.profile:
                 print_profile(contest)
             else:
-                compare(contest, given.contenders, given.rounds)
+                names = [name for name in given.contenders if not (has_pairs and name == "limit")]
+                compare(contest, names, given.rounds)
 
 
 if __name__ == "__main__":

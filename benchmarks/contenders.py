@@ -184,8 +184,9 @@ def run_ringtune(job: Job, threads: int | None = None, **options: object) -> Mea
 
 
 def run_python_stack(job: Job, rows: list[Row], recipe: Recipe, **more: object) -> Measurement:
-    result, finished = execute_script("python_stack", job, **asdict(recipe), rows=rows, **more)
-    idle = idle_bytes(*script("python_stack"))
+    peer = "trl_dpo" if "chosen_ids" in rows[0] else "python_stack"
+    result, finished = execute_script(peer, job, **asdict(recipe), rows=rows, **more)
+    idle = idle_bytes(*script(peer))
     return Measurement(
         result["step_seconds"],
         result["losses"],

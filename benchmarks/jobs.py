@@ -41,6 +41,23 @@ def plain_summaries(path: Path) -> list[Row]:
     return [row for row in json_lines(path) if re.fullmatch(r"[\w ,.:;'()?-]+", row["summary"], re.ASCII)]
 
 
+def chat_pairs(path: Path) -> list[Row]:
+    """From ShareGPT's form to TRL's."""
+    roles = {"human": "user", "gpt": "assistant", "system": "system"}
+
+    def messages(turns: list[Row]) -> list[Row]:
+        return [{"role": roles[turn["from"]], "content": turn["value"]} for turn in turns]
+
+    return [
+        {
+            "prompt": messages(row["conversations"]),
+            "chosen": messages([row["chosen"]]),
+            "rejected": messages([row["rejected"]]),
+        }
+        for row in json.loads(path.read_text())
+    ]
+
+
 def long_passages(path: Path) -> list[Row]:
     text, length = path.read_text(), 20_000
     return [{"text": text[first : first + length]} for first in range(0, len(text) - length, length)]
@@ -129,6 +146,7 @@ BENCHMARKS = {
         Recipe(2, by_length=True),
         False,
     ),
+    "dpo": Benchmark(SMOLLM2, "dpo_en_demo.json", chat_pairs, 4, 1024, 3, Recipe(1), False),
     "long": Benchmark(SMOLLM2, "text_alice.txt", long_passages, 1, 4096, 2, Recipe(1)),
 }
 # Needs no data folder, and does not wait minutes for torch.compile.

@@ -120,17 +120,13 @@ def load_model(job: dict[str, Any]) -> Any:
     return get_peft_model(model, lora)
 
 
-def make_trainer(job: dict[str, Any], folder: str) -> Any:
-    batch, rows = job["global_batch_size"], job["rows"]
-    if job["by_length"]:
-        steps = (rows[first : first + batch] for first in range(0, len(rows), batch))
-        rows = [row for step in steps for row in sorted(step, key=lambda row: len(row["input_ids"]))]
+def training_settings(job: dict[str, Any]) -> dict[str, Any]:
     settings = {
         "use_cpu": job["device"] == "cpu",
         "bf16": job["dtype"] == "bfloat16",
         "fp16": job["dtype"] == "float16",
         "per_device_train_batch_size": job["rows_at_once"],
-        "gradient_accumulation_steps": batch // job["rows_at_once"],
+        "gradient_accumulation_steps": job["global_batch_size"] // job["rows_at_once"],
         "gradient_checkpointing": job["gradient_checkpointing"],
         "torch_compile": job["torch_compile"],
         "learning_rate": 2e-4,
@@ -145,8 +141,15 @@ def make_trainer(job: dict[str, Any], folder: str) -> Any:
         settings["train_sampling_strategy"] = "sequential"
     # Otherwise the second step, whose shapes are new, would be spent compiling too.
     os.environ["ACCELERATE_DYNAMO_USE_DYNAMIC"] = "true"
+    return settings
 
-    model = load_model(job)
+
+def make_trainer(job: dict[str, Any], folder: str) -> Any:
+    batch, rows = job["global_batch_size"], job["rows"]
+    if job["by_length"]:
+        steps = (rows[first : first + batch] for first in range(0, len(rows), batch))
+        rows = [row for step in steps for row in sorted(step, key=lambda row: len(row["input_ids"]))]
+    settings, model = training_settings(job), load_model(job)
     if not job["padding_free"]:
         collator = functools.partial(padded, model.config)
         return Trainer(
@@ -160,19 +163,23 @@ def make_trainer(job: dict[str, Any], folder: str) -> Any:
     return SFTTrainer(model, arguments, train_dataset=Dataset.from_list(rows))
 
 
-def train(job: dict[str, Any]) -> dict[str, Any]:
+def timed(trainer: Any, job: dict[str, Any]) -> dict[str, Any]:
     clock = StepClock()
-    with tempfile.TemporaryDirectory() as folder:
-        trainer = make_trainer(job, folder)
-        trainer.add_callback(clock)
-        trainer.train()
-    result = {
+    trainer.add_callback(clock)
+    trainer.train()
+    return {
         "losses": [line["loss"] for line in trainer.state.log_history if "loss" in line],
         "step_seconds": [end - start for start, end in zip(clock.ends, clock.ends[1:], strict=False)],
         "peak_bytes": torch.cuda.max_memory_allocated()
         if job["device"] == "cuda"
         else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
     }
+
+
+def train(job: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = make_trainer(job, folder)
+        result = timed(trainer, job)
     if "check_rows" in job:
         trainer.model.eval().save_pretrained(job["adapter"])
         batch = {

@@ -26,6 +26,12 @@ constexpr double kNoDropout = 0;
 
 bool is_windowed(const AttentionCall& call) { return call.window > 0 && call.keys->longest > call.window; }
 
+bool has_fewer_queries(const AttentionCall& call) {
+  return call.causal && call.query.size(0) < call.key.size(0);
+}
+
+bool alters_scores(const AttentionCall& call) { return call.soft_cap > 0 || call.bias.defined(); }
+
 std::optional<int64_t> if_windowed(const AttentionCall& call, int64_t value) {
   return is_windowed(call) ? std::optional(value) : std::nullopt;
 }
@@ -69,6 +75,11 @@ AttentionGradients empty_gradients(const AttentionCall& call) {
 AttentionGradients blocks_backward(const AttentionCall& call, const AttentionResult& result,
                                    const at::Tensor& grad_output) {
   AttentionGradients gradients = empty_gradients(call);
+  // The kernel passes over keys that lie before every query's window.
+  if (has_fewer_queries(call) && is_windowed(call)) {
+    gradients.key.zero_();
+    gradients.value.zero_();
+  }
   // Each sequence has its own sums, so that threads do not share any.
   const at::Tensor sums =
       call.needs_bias_gradient
@@ -228,7 +239,7 @@ bool takes_tiles(const AttentionCall& call) {
                           {.has_dropout = call.dropout.probability > 0,
                            .is_windowed = is_windowed(call),
                            .is_causal = call.causal,
-                           .alters_scores = call.soft_cap > 0 || call.bias.defined()});
+                           .alters_scores = alters_scores(call)});
 }
 
 // With single queries and no dropout, flash attention may take a path for decoding that has no backward pass.
@@ -238,22 +249,70 @@ bool takes_flash(const AttentionCall& call) {
          (call.queries->longest > 1 || call.dropout.probability > 0);
 }
 
-}  // namespace
+// For a kernel whose causal mask starts at the first key: each sequence gets zeros for the queries that it
+// lacks.
+class FilledQueries {
+ public:
+  static bool are_needed(const AttentionCall& call) {
+    return has_fewer_queries(call) &&
+           !takes_fewer_queries(call.kernel, call.query.size(2), alters_scores(call));
+  }
 
-AttentionResult attention_forward(Device& device, const AttentionCall& call) {
+  FilledQueries(Device& device, const AttentionCall& call) : call_(call) {
+    std::vector<int64_t> places;
+    for (size_t end = 1; end < call.keys->host.size(); ++end) {
+      const int64_t shift = call.keys->host[end] - call.queries->host[end];
+      while (std::ssize(places) < call.queries->host[end]) places.push_back(std::ssize(places) + shift);
+    }
+    places_ = device.upload<int64_t>(places);
+    call_.query = filled(call.query);
+    call_.queries = call.keys;
+  }
+
+  const AttentionCall& call() const { return call_; }
+  at::Tensor filled(const at::Tensor& heads) const {
+    return heads.new_zeros({call_.key.size(0), heads.size(1), heads.size(2)}).index_copy_(0, places_, heads);
+  }
+  at::Tensor own_of(const at::Tensor& heads) const { return heads.index_select(0, places_); }
+
+ private:
+  AttentionCall call_;
+  at::Tensor places_;
+};
+
+AttentionResult kernel_forward(Device& device, const AttentionCall& call) {
   if (call.kernel == AttentionKernel::kBlocks) return blocks_forward(call);
   if (takes_tiles(call)) return {tiled_forward(device, call), {}};
   if (call.kernel == AttentionKernel::kCpu) return cpu_forward(call);
   return takes_flash(call) ? flash_forward(call) : efficient_forward(device, call);
 }
 
-AttentionGradients attention_backward(Device& device, const AttentionCall& call,
-                                      const AttentionResult& result, const at::Tensor& grad_output) {
+AttentionGradients kernel_backward(Device& device, const AttentionCall& call, const AttentionResult& result,
+                                   const at::Tensor& grad_output) {
   if (call.kernel == AttentionKernel::kBlocks) return blocks_backward(call, result, grad_output);
   if (takes_tiles(call)) return tiled_backward(device, call, grad_output);
   if (call.kernel == AttentionKernel::kCpu) return cpu_backward(call, result, grad_output);
   return takes_flash(call) ? flash_backward(call, result, grad_output)
                            : efficient_backward(device, call, result, grad_output);
+}
+
+}  // namespace
+
+AttentionResult attention_forward(Device& device, const AttentionCall& call) {
+  if (!FilledQueries::are_needed(call)) return kernel_forward(device, call);
+  const FilledQueries queries(device, call);
+  const AttentionResult result = kernel_forward(device, queries.call());
+  return {queries.own_of(result.output), result.saved};
+}
+
+AttentionGradients attention_backward(Device& device, const AttentionCall& call,
+                                      const AttentionResult& result, const at::Tensor& grad_output) {
+  if (!FilledQueries::are_needed(call)) return kernel_backward(device, call, result, grad_output);
+  const FilledQueries queries(device, call);
+  AttentionGradients gradients = kernel_backward(
+      device, queries.call(), {queries.filled(result.output), result.saved}, queries.filled(grad_output));
+  gradients.query = queries.own_of(gradients.query);
+  return gradients;
 }
 
 }  // namespace ringtune

@@ -47,6 +47,12 @@ inline bool attends_in_tiles(AttentionKernel kernel, bool is_float32, int64_t he
   return (needs.has_dropout && is_float32) || (needs.is_windowed && !needs.is_causal && !is_flash);
 }
 
+// Whether a causal call with fewer queries than keys runs as it is. Otherwise it gets a query for each key.
+inline bool takes_fewer_queries(AttentionKernel kernel, int64_t head_size, bool alters_scores) {
+  return kernel == AttentionKernel::kBlocks || (kernel == AttentionKernel::kFlash && !alters_scores &&
+                                                suits_flash(head_size, /*has_dropout=*/false));
+}
+
 inline constexpr int64_t kAttentionTileElements = 0x20'0000;
 inline constexpr int64_t kFewestTileQueries = 32;
 
@@ -78,7 +84,7 @@ struct AttentionCall {
   const SequenceOffsets* queries;
   const SequenceOffsets* keys;
   float scale;         // of the scores
-  bool causal;         // then queries and keys have the same offsets
+  bool causal;         // then a sequence's queries belong to its last keys; with dropout, to all of them
   int64_t window = 0;  // above 0, a query sees only the keys that are less than this far from it
   float soft_cap = 0;  // above 0, a score s becomes soft_cap * tanh(s / soft_cap)
   at::Tensor bias;     // float32, a PositionBias's values; may be undefined

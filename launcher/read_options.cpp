@@ -10,21 +10,39 @@
 namespace ringtune {
 namespace {
 
+// Null for auto, and after a fault.
+const TaskType* task_named(const std::string& name, const char* option, const SettingMap& settings,
+                           Faults& faults) {
+  const TaskType* task = find_task(name);
+  if (task == nullptr && !name.empty() && ascii_lower(name) != kAutoTask) {
+    const Setting& setting = settings.at(option);
+    faults.add(setting.line, fmt::format("{} is \"{}\", but must be {}, {}.", setting.place, name, kAutoTask,
+                                         task_names()));
+  }
+  return task;
+}
+
+// Several tasks share each of peft's names, so lora_task_type only narrows the choice.
 void check_task(Options& options, const SettingMap& settings, Faults& faults) {
-  if (ascii_lower(options.task) == kAutoTask) {
-    options.task = kAutoTask;
-  } else if (const TaskType* task = find_task(options.task)) {
-    options.task = task->name;
+  const TaskType* task = task_named(options.task, "task", settings, faults);
+  const TaskType* of_peft = task_named(options.lora_task_type, "lora_task_type", settings, faults);
+  if (task == nullptr) task = of_peft;
+  options.task = task != nullptr ? task->name : kAutoTask;
+  if (of_peft == nullptr || of_peft->hub.peft_task_type == task->hub.peft_task_type) return;
+  const Setting& setting = settings.at("lora_task_type");
+  if (options.flagged.contains("task") && !setting.is_flag()) {
+    options.lora_task_type.clear();
+  } else if (setting.is_flag() && !options.flagged.contains("task")) {
+    options.task = of_peft->name;
   } else {
-    const Setting& setting = settings.at("task");
-    faults.add(setting.line, fmt::format("{} is \"{}\", but must be {}, {}.", setting.place, options.task,
-                                         kAutoTask, task_names()));
+    faults.add(setting.line, fmt::format("{} contradicts the task {}, which has {}. Remove it.",
+                                         setting.place, task->name, task->hub.peft_task_type));
   }
 }
 
 }  // namespace
 
-Options read_options(std::span<const std::string> arguments, Defaults defaults) {
+Options read_options(std::span<const std::string> arguments, const CommandDefaults& defaults) {
   return parse_options(
       arguments, defaults,
       [](Options& options, const SettingMap& settings, IgnoredNote& ignored, Faults& faults) {

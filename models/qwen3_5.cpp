@@ -67,6 +67,7 @@ struct Qwen35Config : LlamaConfig {
       json.reject_value("linear_num_key_heads", "a divisor of linear_num_value_heads");
     traits.head_infix = "Text";
     traits.overflows_float16 = true;
+    traits.is_recurrent = true;
     norm.gain_offset = 1;
     attention.head_norm = norm;
     attention.is_gated = true;

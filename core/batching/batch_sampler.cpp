@@ -33,10 +33,11 @@ BatchSampler::BatchSampler(const BatchOptions& options, int64_t rows)
                                                                    static_cast<double>(steps_per_epoch())),
                                                          "the number of steps that num_train_epochs gives")),
       shuffle_(options.shuffle),
+      shuffles_once_(options.shuffles_once),
       seed_(options.seed_of_rows()) {}
 
 std::vector<int64_t> BatchSampler::rows_of(int64_t step) {
-  arrange((step - 1) / steps_per_epoch());
+  arrange(shuffles_once_ ? 0 : (step - 1) / steps_per_epoch());
   const int64_t first = (step - 1) % steps_per_epoch() * batch_size_;
   return {order_.begin() + first, order_.begin() + std::min(first + batch_size_, rows_)};
 }

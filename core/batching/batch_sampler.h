@@ -30,6 +30,7 @@ class BatchSampler {
   int64_t batch_size_;
   int64_t total_steps_;
   bool shuffle_;
+  bool shuffles_once_;
   uint64_t seed_;
   int64_t arranged_epoch_ = -1;
   std::vector<int64_t> order_;

@@ -6,9 +6,9 @@
 namespace ringtune {
 
 GlobalBatch DistributedSampler::batch_of(int64_t step) {
-  GlobalBatch batch{.step = step};
+  GlobalBatch batch{.step = step, .rows = batches_.rows_of(step)};
   std::vector<int64_t> costs;
-  for (const int64_t row : batches_.rows_of(step)) {
+  for (const int64_t row : batch.rows) {
     const Example& example = batch.examples.emplace_back(task_.example_of(data_.row(row)));
     batch.loss_denominator += task_.loss_denominator(example);
     batch.tokens += example.tokens();

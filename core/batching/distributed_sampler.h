@@ -12,6 +12,7 @@ namespace ringtune {
 // One step's rows, and which rank takes which.
 struct GlobalBatch {
   int64_t step = 0;
+  std::vector<int64_t> rows;  // the examples' places in the data
   std::vector<Example> examples;
   std::vector<Group> shares;       // by rank
   std::vector<double> multiplies;  // by rank, in the forward pass

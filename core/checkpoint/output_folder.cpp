@@ -19,6 +19,7 @@
 #include "core/support/units.h"
 #include "core/tensor_files/model_writer.h"
 #include "core/weights/adapter_config.h"
+#include "core/weights/frozen_copy.h"
 #include "core/weights/saved_tokenizer.h"
 #include "core/weights/training_record.h"
 
@@ -74,7 +75,8 @@ Output output_of(const FrozenOptions& options) {
 bool is_result_file(const std::string& name, Output output) {
   if (name == kRecordFile || name == kGenerationConfigFile || std::ranges::count(kTokenizerFiles, name) > 0)
     return true;
-  if (output == Output::kAdapter) return name == kAdapterWeightsFile || name == kAdapterConfigFile;
+  if (output == Output::kAdapter)
+    return name == kAdapterWeightsFile || name == kAdapterConfigFile || name == kReferenceAdapterFile;
   return is_model_weights_file(name) || name == "config.json" ||
          std::ranges::count(kProcessorFiles, name) > 0;
 }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/metrics/preference_figures.h"
+
 namespace ringtune {
 
 // The figures of one optimiser step, over all ranks.
@@ -18,6 +20,7 @@ struct StepReport {
   double seconds = 0;
   int64_t peak_bytes = 0;          // on this rank, so far
   int64_t driver_allocations = 0;  // on this rank too, and counted only for a profile
+  NamedFigures figures;            // the task's own
 };
 
 // What a run remembers of its evaluations.

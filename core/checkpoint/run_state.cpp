@@ -69,6 +69,7 @@ std::string RunState::as_text() const {
     json[OrderedJson::json_pointer(pointer)] = written(value);
   });
   json["warnings"] = warnings;
+  if (!report.unlogged_figures.empty()) json["report"]["unlogged_figures"] = report.unlogged_figures;
   return json_text(json, 2) + "\n";
 }
 
@@ -81,6 +82,7 @@ RunState RunState::from_text(const std::string& text, const std::string& place) 
     });
     // The first release stored no warnings.
     state.warnings = json.value("warnings", state.warnings);
+    state.report.unlogged_figures = json.at("report").value("unlogged_figures", OrderedJson::object());
   } catch (const OrderedJson::exception& error) {
     reject("{} is not as ringtune writes it: {}. Resume from another checkpoint.", place, error.what());
   }

@@ -14,6 +14,8 @@ struct ReportProgress {
   double seconds = 0;
   double unlogged_loss = 0;  // summed over the steps since the last line of metrics
   int64_t unlogged_steps = 0;
+  // By name: the sum of a task's own figure over those steps, and how many of them had it.
+  nlohmann::ordered_json unlogged_figures = nlohmann::ordered_json::object();
   nlohmann::ordered_json last_evaluation;
   nlohmann::ordered_json best_evaluation;
 };

@@ -6,10 +6,12 @@
 #include <set>
 
 #include "core/checkpoint/checkpoint_store.h"
+#include "core/checkpoint/manifest.h"
 #include "core/hub/weight_files.h"
 #include "core/support/digest.h"
 #include "core/support/error.h"
 #include "core/weights/adapter.h"
+#include "core/weights/frozen_copy.h"
 #include "core/weights/stored_tensor.h"
 #include "core/weights/weight_names.h"
 
@@ -19,6 +21,8 @@ namespace {
 constexpr int64_t kSliceValues = kReadSliceBytes / sizeof(float);
 // Where in its first block of scales a tensor starts. Those that are stacked for one product share blocks.
 constexpr const char* kBlockOffset = ".block_offset";
+// Tells the frozen copy's tensors from the trained ones, whose names they have.
+constexpr const char* kOfReference = "reference.";
 
 struct NamedTensor {
   std::string name;
@@ -134,6 +138,13 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
       places_[name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0)] = {file.get(),
                                                                                             &tensor};
   }
+  has_reference_ = is_there(folder / kReferenceAdapterFile);
+  if (has_reference_) {
+    const auto& file = files_.emplace_back(std::make_unique<SafetensorsFile>(folder / kReferenceAdapterFile));
+    for (const auto& [name, tensor] : file->tensors())
+      places_[kOfReference + name.substr(std::min(name.size(), kAdapterPrefix.size()))] = {file.get(),
+                                                                                           &tensor};
+  }
   // A model's files hold tied weights once, and may spell a weight otherwise, or hold it in pieces.
   for (const Weight& weight : layers.weights) {
     if (is_adapter) break;
@@ -205,6 +216,17 @@ void SavedTensors::check_block_offset(const Parameter& parameter, int64_t offset
         "the run that wrote it.",
         folder_.string(), parameter.name);
   }
+}
+
+void SavedTensors::load_reference(const SavedTensors* saved, Communicator& ranks,
+                                  const Parameters& parameters) {
+  if (!ranks.broadcast(saved != nullptr && saved->has_reference_)) return;
+  for (const Parameter& parameter : parameters.all()) {
+    share(ranks, parameter.master, [&](std::span<std::byte> into, int64_t skip) {
+      saved->read(kOfReference + parameter.name, parameter.master, into, skip);
+    });
+  }
+  parameters.refresh_values();
 }
 
 void SavedTensors::load(const SavedTensors* saved, Communicator& ranks, const WholeState& state) {

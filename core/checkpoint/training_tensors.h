@@ -25,6 +25,8 @@ class SavedTensors {
 
   // Collective. `saved` is null on all ranks but the first.
   static void load(const SavedTensors* saved, Communicator& ranks, const WholeState& state);
+  // Collective in the same way. Loads the adapter that the run began with, if the checkpoint has kept it.
+  static void load_reference(const SavedTensors* saved, Communicator& ranks, const Parameters& parameters);
 
  private:
   struct Place {
@@ -37,6 +39,7 @@ class SavedTensors {
   void check_block_offset(const Parameter& parameter, int64_t offset) const;
 
   Path folder_;
+  bool has_reference_ = false;
   std::vector<std::unique_ptr<TensorFile>> files_;
   std::map<std::string, Place> places_;  // by the names of the parameters, and of their moments
   std::map<std::string, std::vector<std::string>> pieces_;  // of the weights that are stored so

@@ -140,7 +140,7 @@ std::vector<EncodedRow> ChatEncoder::encode(const ChatRow& row, const std::strin
   const chat::Items& messages = row.conversation.messages;
   if (messages.empty()) return {{.sequences = {{}}}};
   try {
-    if (rules_.predicts()) return {for_prediction(row)};
+    if (rules_.request.lacks_answers()) return {for_prediction(row)};
     std::vector<EncodedRow> rows;
     for (const ChatText& text :
          texts_to_train(row, {format_, end_of_turn_.token, eos_.token, rules_.completion_only_loss,

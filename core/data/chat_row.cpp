@@ -17,8 +17,13 @@ using chat::Items;
 using chat::Value;
 using Kind = Value::Kind;
 
-// The datasets library may store a list of objects as an object of lists. Any other object is left as it is.
+// One message may stand for a list of it, and the datasets library may store a list of objects as an object
+// of lists. Any other object is left as it is.
 Value as_list(const Value& object) {
+  for (const char* key : {"role", "from"}) {
+    if (const Value* role = object.find(key); role != nullptr && role->is(Kind::kString))
+      return Items{object};
+  }
   std::vector<Entries> rows;
   for (const auto& [key, column] : object.entries()) {
     if (!column.is(Kind::kList) || (!rows.empty() && column.items().size() != rows.size())) return object;
@@ -142,9 +147,10 @@ std::string_view ChatRow::system_message() const {
 }
 
 bool holds_messages(const Cell& cell) {
-  if (cell.kind != Cell::Kind::kField) return cell.kind == Cell::Kind::kList;
+  if (cell.kind != Cell::Kind::kField && cell.kind != Cell::Kind::kObject)
+    return cell.kind == Cell::Kind::kList;
   std::string_view text = cell.text;
-  for (const char opening : {'[', '{'}) {
+  for (const char opening : std::string_view(cell.kind == Cell::Kind::kField ? "[{" : "{")) {
     text = chat::stripped(text, chat::Side::kLeft);
     if (!text.starts_with(opening)) return false;
     text.remove_prefix(1);

@@ -31,7 +31,7 @@ struct ChatCells {
   bool is_padded = false;  // the row came from Arrow: see Record::is_padded
 };
 
-// A list, or a table's field that spells a list of messages.
+// A list, one message, or a table's field that spells a list of messages.
 bool holds_messages(const Cell& cell);
 // Gives every message a "role" in transformers' words and a "content" that is one text.
 ChatRow read_chat_row(const ChatCells& cells, const std::string& place);

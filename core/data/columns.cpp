@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/data/derived_cells.h"
+#include "core/data/preference_columns.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"
@@ -40,6 +41,8 @@ class Chooser {
     }
     if (const std::string rejected = first_of(kRejected); !predicts_ && !rejected.empty())
       reject_preference(rejected, place_);
+    // predict leaves out a chat's last answer.
+    if (predicts_ && has("chosen")) return {Kind::kMessages, named("chosen")};
     if (predicts_) reject_columns("do not include text, prompt or instruction", "prompt_column");
     reject_columns("are not text, messages, prompt and completion, or instruction and output",
                    "text_column or messages_column, or with prompt_column and completion_column");
@@ -219,7 +222,8 @@ class Chooser {
 
 WantedColumns wanted_columns(const DataOptions& options, DataRole role) {
   WantedColumns wanted{options.text_column,   options.text_pair_column,  options.label_column,
-                       options.prompt_column, options.completion_column, options.messages_column};
+                       options.prompt_column, options.completion_column, options.messages_column,
+                       options.chosen_column, options.rejected_column};
   if (const std::vector<std::string> parts = joined_columns(options); !parts.empty()) {
     wanted.erase(wanted.begin());
     wanted.insert(wanted.begin(), parts.begin(), parts.end());
@@ -240,14 +244,18 @@ void reject_missing_column(ColumnNames columns, std::string_view wanted, const s
 
 void reject_preference(std::string_view column, const std::string& place) {
   reject(
-      "{}: the row has \"{}\", so it is preference data, and preference training is not supported. To train "
-      "on the preferred answers alone, name their column with completion_column or messages_column.",
+      "{}: the row has \"{}\", so it is preference data. To learn the preference, run `ringtune dpo` or set "
+      "task "
+      "to dpo, with a decoder. To train on the preferred answers alone, name their column with "
+      "completion_column or messages_column.",
       place, column);
 }
 
 ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, const DataRequest& request,
                             const std::string& place) {
-  const Chooser chooser(columns, options, request.role, place);
+  if (const auto choice = choose_preference_columns(columns, options, request, place)) return *choice;
+  const Chooser chooser(columns, options, request.lacks_answers() ? DataRole::kPredict : DataRole::kTrain,
+                        place);
   if (request.rows.format == RowFormat::kLabelledText) return chooser.for_labelled_text(request.rows);
   ColumnChoice choice = request.rows.format == RowFormat::kSourceAndTarget ? chooser.for_source_and_target()
                                                                            : chooser.for_text();

@@ -22,6 +22,11 @@ struct ColumnChoice {
   std::string second_input;  // of a pair, or Alpaca's "input"
   std::string output;        // the completion, target or label
   bool is_named = false;     // by the options, so the user means to leave the other columns out
+  // A preference row has one of these two. Without a prompt's column, its `input` is empty.
+  std::string rejected;
+  std::string verdict;
+
+  bool is_preference() const { return !rejected.empty() || !verdict.empty(); }
 };
 
 WantedColumns wanted_columns(const DataOptions& options, DataRole role);

@@ -1,5 +1,6 @@
 #include "core/data/derived_cells.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "core/data/columns.h"
@@ -28,6 +29,18 @@ std::string joined_text(const Record& record, std::span<const std::string> names
   return text;
 }
 
+// OpenAI's preference rows keep the prompt's messages and tools in an object.
+void unpack_input(Record& record, const std::string& place) {
+  const auto input = std::ranges::find(record.cells, "input", &Cell::column);
+  if (input == record.cells.end() || input->kind != Cell::Kind::kObject ||
+      record.find("preferred_output") == nullptr)
+    return;
+  std::vector<Cell> members;
+  if (const std::string fault = read_cells(input->text, members); !fault.empty())
+    reject("{}: {}", place, fault);
+  record.cells.insert(record.cells.erase(input), members.begin(), members.end());
+}
+
 }  // namespace
 
 std::vector<std::string> joined_columns(const DataOptions& options) {
@@ -41,6 +54,7 @@ std::vector<std::string> joined_columns(const DataOptions& options) {
 
 void add_derived_cells(Record& record, const DataOptions& options, RowFormat format,
                        const std::string& place) {
+  unpack_input(record, place);
   const Cell* translation = format == RowFormat::kSourceAndTarget ? record.find("translation") : nullptr;
   std::vector<Cell> languages;
   if (translation != nullptr && translation->kind == Cell::Kind::kObject) {

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/data/preference_columns.h"
+#include "core/data/preference_encoder.h"
 #include "core/data/read/data_faults.h"
 #include "core/data/read/data_files.h"
 #include "core/data/read/partitions.h"
@@ -60,22 +62,28 @@ int64_t choose_text_stride(const DataOptions& options, int64_t max_length) {
 EncodingRules rules_for(const DataOptions& options, const DataRequest& request, const TextModel& model) {
   const int64_t max_length = choose_max_length(options, model);
   const int64_t window_length = options.max_length.value_or(std::min(kDefaultWindowLength, max_length));
+  // As in TRL, all that follows the prompt of a preference row is scored.
+  const bool is_answer_whole = is_preference(request.rows.format);
+  // Half a text would be scored for what the whole deserves.
+  const bool drops = request.rows.scores_whole_texts && options.max_length && !options.is_truncation_given;
   return {.request = request,
           .eos = choose_eos(options, model, request.rows.format),
           .max_length = max_length,
           .max_target_length = request.rows.format == RowFormat::kSourceAndTarget
                                    ? choose_max_target_length(options, model, max_length)
                                    : 0,
-          .truncation = options.truncation,
-          .completion_only_loss = options.completion_only_loss,
-          .assistant_only_loss = options.assistant_only_loss,
-          .chat = request.rows.format == RowFormat::kText ? find_chat_source(options, model) : ChatSource(),
+          .truncation = drops ? Truncation::kDrop : options.truncation,
+          .completion_only_loss = options.completion_only_loss || is_answer_whole,
+          .assistant_only_loss = options.assistant_only_loss && !is_answer_whole,
+          .chat = may_be_chat(request.rows.format) ? find_chat_source(options, model) : ChatSource(),
           .embedding_rows = model.embedding_rows,
           .window_length = window_length,
           .text_stride = choose_text_stride(options, window_length),
           .may_cut_answers = options.max_length || options.max_target_length ||
                              options.truncation != Truncation::kKeepStart || options.is_truncation_given,
-          .source_prefix = options.source_prefix};
+          .source_prefix = options.source_prefix,
+          .max_prompt_length = options.max_prompt_length,
+          .max_completion_length = options.max_completion_length};
 }
 
 DataFiles files_for(const DataOptions& options, DataRole role) {
@@ -101,6 +109,7 @@ std::string fingerprint_of(std::span<const Path> files, const DataOptions& optio
         fmt::format("{} {}", request.rows.answer_key, fmt::join(request.rows.value_columns, ",")),
         fmt::format("{} {}", static_cast<int>(request.prompts.form), request.prompts.system_prompt)})
     facts += fmt::format(" {}:{}", text.size(), text);
+  if (request.rows.scores_whole_texts) facts += fmt::format(" whole {}", static_cast<int>(rules.truncation));
   if (model.takes_token_types) facts += " with token types";
   for (const std::optional<TokenFrame>& frame : {model.source_frame, model.target_frame}) {
     if (frame) facts += fmt::format(" {} {}", frame->before, frame->after);
@@ -171,7 +180,7 @@ void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_ch
   tally.add(encoded, source);
   if (encoded.sequences.empty() && !rules.predicts()) return;
   Row row{.label = rules.has_classes() ? tally.add_label(source) : -1,
-          .value = source.text.value,
+          .value = encoded.value.value_or(source.text.value),
           .prompt_tokens = encoded.prompt_tokens,
           .repeated_tokens = encoded.repeated_tokens,
           .continues_chat = continues_chat};
@@ -187,7 +196,7 @@ void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_ch
 void store_all(const PlacedRow& source, std::span<const EncodedRow> rows, const EncodingRules& rules,
                Tally& tally, TokenFileWriter& writer) {
   tally.add_class_names(source);
-  if (rows.size() > 1) tally.add_split_chat(std::ssize(rows));
+  if (rows.size() > 1 && !source.text.rejected) tally.add_split_chat(std::ssize(rows));
   const int64_t kept_before = tally.rows_kept();
   for (const EncodedRow& row : rows)
     store(source, row, tally.rows_kept() > kept_before, rules, tally, writer);
@@ -205,6 +214,8 @@ void encode(const RowEncoder& encoder, RowInWork& row) {
   source.fault = fault_in([&] {
     if (source.passage) {
       row.passage_ids = encoder.encode(*source.passage, source.place);
+    } else if (is_preference(encoder.rules().request.rows.format)) {
+      row.encoded = encode_preference(encoder, source.text, source.place);
     } else {
       row.encoded = encoder.encode(source.text, source.place);
     }
@@ -268,11 +279,14 @@ std::vector<Note> notes_on(const Corpus& corpus, const TextRowReader& reader, co
 
 std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole role,
                                           bool is_encoder_decoder) {
+  const std::vector<Path> files = files_for(options, role).paths;
   std::vector<std::string> columns;
-  for (const Path& file : files_for(options, role).paths) {
+  for (const Path& file : files) {
     columns = first_columns({file, options.encoding}, wanted_columns(options, role));
     if (!columns.empty()) break;  // Spark leaves empty parts
   }
+  if (const auto format = is_encoder_decoder ? std::nullopt : preference_implied_by(files, columns, options))
+    return format;
   return format_implied_by(columns, options, role, is_encoder_decoder);
 }
 

@@ -37,6 +37,8 @@ struct DataRequest {
   RowSchema rows{RowFormat::kText};
   bool keeps_answers = false;  // to score generated text against
   PromptStyle prompts;         // as in training; the training rows set their own
+
+  bool lacks_answers() const { return role == DataRole::kPredict && !rows.scores_whole_texts; }
 };
 
 struct PreparedData {

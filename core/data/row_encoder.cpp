@@ -135,7 +135,7 @@ void RowEncoder::require_room(size_t tokens, int64_t limit, const std::string& p
   reject(
       "{}: the {} has {} tokens, but the model has only {} positions. Shorten it, or set truncation to drop "
       "to leave such rows out, or to keep_start or keep_end to cut them.",
-      place, rules_.predicts() ? "prompt" : "row", tokens, limit);
+      place, rules_.request.lacks_answers() ? "prompt" : "row", tokens, limit);
 }
 
 bool RowEncoder::may_cut(size_t tokens, bool is_target, const std::string& place) const {
@@ -153,19 +153,16 @@ bool RowEncoder::may_cut(size_t tokens, bool is_target, const std::string& place
 
 EncodedRow RowEncoder::causal_row(const TextRow& text, const std::string& place) const {
   const Ids prompt = text.input ? ids_of_prompt(*text.input) : Ids();
-  const bool trains = !rules_.predicts();
+  const bool trains = !rules_.request.lacks_answers();
   EncodedRow row{.sequences = {sequence_of(trains ? with_eos(prompt, text) : prompt, trains)},
                  .prompt_tokens = std::ssize(prompt)};
   auto& [ids, trained] = row.sequences.front();
   check_ids(ids, place);
-  if (text.input) {
-    require_room(ids.size(), rules_.max_length, place);
-    require_known_characters(text.output, tokenizer_, place);
-  }
+  if (text.input) require_known_characters(text.output, tokenizer_, place);
   if (trains && text.output.empty()) row.remarks.push_back(Remark::kEmptyAnswer);
   if (rules_.request.keeps_answers) row.answer = text.output;
   if (rules_.completion_only_loss) std::fill_n(trained.begin(), row.prompt_tokens, 0);
-  return fitted(std::move(row), eos_.id, place);
+  return row;
 }
 
 std::vector<EncodedRow> RowEncoder::chat_rows(const ChatRow& chat, const std::string& place) const {
@@ -175,19 +172,20 @@ std::vector<EncodedRow> RowEncoder::chat_rows(const ChatRow& chat, const std::st
     check_ids(ids, place);
     if (ids.empty()) {
       row = dropped(Remark::kDroppedAsEmpty);
-    } else if (!rules_.predicts() && std::ranges::count(trained, 1) == 0) {
+    } else if (!rules_.request.lacks_answers() && std::ranges::count(trained, 1) == 0) {
       reject_unknown_roles(chat, place);
       row = dropped(Remark::kDroppedWithoutAnswer);
-    } else {
-      require_room(ids.size(), rules_.max_length, place);
-      row = fitted(std::move(row), end_of_turn(), place);
     }
   }
   return rows;
 }
 
-EncodedRow RowEncoder::fitted(EncodedRow row, TokenId eos, const std::string& place) const {
+EncodedRow RowEncoder::fitted(EncodedRow row, const TextRow& text, const std::string& place) const {
+  if (row.sequences.empty()) return row;
   auto& [ids, trained] = row.sequences.front();
+  if (text.input || text.chat || is_preference(rules_.request.rows.format))
+    require_room(ids.size(), rules_.max_length, place);
+  const TokenId eos = text.chat ? end_of_turn() : eos_.id;
   const bool taught_eos = row.sequences.front().teaches(eos);
   if (const int64_t excess = std::ssize(ids) - rules_.max_length; excess > 0) {
     if (!may_cut(ids.size(), false, place)) return dropped(Remark::kDroppedAsTooLong);
@@ -271,22 +269,23 @@ Ids RowEncoder::encode(const Passage& passage, const std::string& place) const {
   return ids;
 }
 
-std::vector<EncodedRow> RowEncoder::encode(const TextRow& text, const std::string& place) const {
-  if (text.chat && !chat_) {
+std::vector<EncodedRow> RowEncoder::uncut(const TextRow& text, const std::string& place) const {
+  if (!text.chat) return {causal_row(text, place)};
+  if (!chat_) {
     reject("{}: {}{}", place, why_no_chat_,
            text.was_plain
                ? R"( The row is a chat because of as_chat, or of a column such as "system" or "history".)"
                : "");
   }
-  if (text.chat) return chat_rows(*text.chat, place);
-  std::vector<EncodedRow> rows(1);
-  if (text.is_left_out) return rows;
-  if (rules_.request.rows.format == RowFormat::kLabelledText) {
-    rows.front() = framed_row(text, place);
-  } else {
-    rows.front() = rules_.request.rows.format == RowFormat::kSourceAndTarget ? seq2seq_row(text, place)
-                                                                             : causal_row(text, place);
-  }
+  return chat_rows(*text.chat, place);
+}
+
+std::vector<EncodedRow> RowEncoder::encode(const TextRow& text, const std::string& place) const {
+  if (text.is_left_out) return {EncodedRow()};
+  if (rules_.request.rows.format == RowFormat::kLabelledText) return {framed_row(text, place)};
+  if (rules_.request.rows.format == RowFormat::kSourceAndTarget) return {seq2seq_row(text, place)};
+  std::vector<EncodedRow> rows = uncut(text, place);
+  for (EncodedRow& row : rows) row = fitted(std::move(row), text, place);
   return rows;
 }
 

@@ -27,6 +27,9 @@ enum class Remark {
   kDroppedWithoutAnswer,
   kTemplateEndsNoTurn,
   kTemplateUsesDate,
+  kPromptCut,
+  kAnswerCut,
+  kSameAnswers,
 };
 
 struct EncodedSequence {
@@ -41,7 +44,8 @@ struct EncodedRow {
   int64_t prompt_tokens = 0;
   std::vector<Remark> remarks;
   int64_t repeated_tokens = 0;
-  std::string answer;  // the last that it trains, as it was written
+  std::string answer;          // the last that it trains, as it was written
+  std::optional<float> value;  // in place of the text row's
 };
 
 // Everything but the data and the tokenizer that decides the rows.
@@ -59,6 +63,8 @@ struct EncodingRules {
   int64_t text_stride = 0;
   bool may_cut_answers = false;  // or the question of a prompt: only when the user has asked for a cut
   std::string source_prefix;
+  std::optional<int64_t> max_prompt_length;
+  std::optional<int64_t> max_completion_length;
 
   bool predicts() const { return request.role == DataRole::kPredict; }
   bool has_labels() const { return request.rows.format == RowFormat::kLabelledText && !predicts(); }
@@ -76,6 +82,11 @@ class RowEncoder {
   std::vector<EncodedRow> encode(const TextRow& text, const std::string& place) const;
   // Encodes a passage of plain text. The first one gets BOS, and the last one EOS.
   std::vector<TokenId> encode(const Passage& passage, const std::string& place) const;
+  // The two halves of encoding a decoder's row: its tokens, and then their cut to max_length.
+  std::vector<EncodedRow> uncut(const TextRow& text, const std::string& place) const;
+  EncodedRow fitted(EncodedRow row, const TextRow& text, const std::string& place) const;
+
+  const EncodingRules& rules() const { return rules_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   TokenId eos_id() const { return eos_.id; }
   // What takes the place of EOS in chat rows.
@@ -86,8 +97,6 @@ class RowEncoder {
   std::vector<EncodedRow> chat_rows(const ChatRow& chat, const std::string& place) const;
   // Rejects a row that is longer than the model, unless the user has said what to do with it.
   void require_room(size_t tokens, int64_t limit, const std::string& place) const;
-  // Brings a decoder's row within max_length. `eos` is the token that it should teach.
-  EncodedRow fitted(EncodedRow row, TokenId eos, const std::string& place) const;
   EncodedRow framed_row(const TextRow& text, const std::string& place) const;
   EncodedRow seq2seq_row(const TextRow& text, const std::string& place) const;
 

@@ -5,11 +5,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/data/derived_cells.h"
 #include "core/data/label_set.h"
+#include "core/data/preference_chats.h"
+#include "core/data/preference_columns.h"
+#include "core/data/read/csv_fields.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
+#include "core/support/numbers.h"
 
 namespace ringtune {
 namespace {
@@ -57,6 +62,7 @@ std::string alpaca_prompt(std::string_view instruction, std::string_view input) 
 }
 
 std::string_view name_of(const ColumnChoice& choice) {
+  if (choice.is_preference()) return choice.verdict.empty() ? "pairs" : "answers with verdicts";
   const bool has_output = !choice.output.empty();
   switch (choice.kind) {
     case Kind::kText:
@@ -76,6 +82,15 @@ std::string_view name_of(const ColumnChoice& choice) {
   return "";
 }
 
+float margin_in(const Cell& cell, const std::string& place) {
+  const std::optional<float> margin = parse_exactly<float>(trimmed(cell.text));
+  if (!margin || !std::isfinite(*margin))
+    reject(
+        R"({}: "{}" is "{:.40}", but must be a number such as 0.5. Correct the row, or rename the column.)",
+        place, cell.column, cell.text);
+  return *margin;
+}
+
 }  // namespace
 
 RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
@@ -87,8 +102,12 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
       labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
                                                        : std::vector<std::string>()),
       schema_(request.rows),
-      predicts_(request.role == DataRole::kPredict) {
-  if (predicts_) keep(options.keep_columns, place);
+      predicts_(request.lacks_answers()) {
+  if (request.role == DataRole::kPredict) {
+    keep(options.keep_columns, place);
+    choice_.rejected.clear();
+  }
+  has_margins_ = schema_.scores_whole_texts && !choice_.rejected.empty() && first.find("margin") != nullptr;
   for (const std::string& name : predicts_ ? std::vector<std::string>() : options.label_columns) {
     const std::optional<size_t> index = find_column(columns_, name);
     if (!index) reject_missing_column(columns_, name, place);
@@ -100,13 +119,18 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
   const auto has_messages = [&](const std::string& column) {
     return !column.empty() && holds_messages(*only_cell(first, column, place));
   };
-  is_chat_ =
-      choice_.kind == Kind::kMessages || (choice_.kind == Kind::kPromptCompletion &&
-                                          (has_messages(choice_.input) || has_messages(choice_.output)));
+  is_chat_ = choice_.kind == Kind::kMessages ||
+             ((choice_.kind == Kind::kPromptCompletion || choice_.is_preference()) &&
+              (has_messages(choice_.input) || has_messages(choice_.output)));
   if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
+  if (choice_.input.empty()) {
+    if (options.as_chat.value_or(false))
+      reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
+    return;
+  }
 
   const PromptStyle::Form form = request.prompts.form;
-  can_be_chat_ = request.rows.format == RowFormat::kText && options.as_chat.value_or(true);
+  can_be_chat_ = may_be_chat(request.rows.format) && options.as_chat.value_or(true);
   is_chat_ = can_be_chat_ && options.as_chat.value_or(form == PromptStyle::Form::kChat);
   takes_alpaca_prompt_ =
       choice_.kind == Kind::kAlpaca || (form == PromptStyle::Form::kAlpaca && !options.as_chat);
@@ -118,44 +142,77 @@ bool RowLayout::become_chat_for(const Record& record) {
   return is_chat_;
 }
 
-ChatRow RowLayout::chat_row(const Record& record, const std::string& place) const {
+ChatRow RowLayout::chat_row(const Record& record, const std::string& column, const std::string& place) const {
   const ChatColumns sides(record, choice_);
   ChatCells cells{.system = sides.system,
                   .history = sides.history,
                   .tools = sides.tools,
                   .template_arguments = sides.template_arguments,
                   .is_padded = record.is_padded};
-  (choice_.kind == Kind::kMessages ? cells.messages : cells.prompt) = only_cell(record, choice_.input, place);
-  if (!choice_.output.empty()) cells.completion = only_cell(record, choice_.output, place);
+  if (!choice_.input.empty())
+    (choice_.kind == Kind::kMessages ? cells.messages : cells.prompt) =
+        only_cell(record, choice_.input, place);
+  if (!column.empty()) cells.completion = only_cell(record, column, place);
   Cell prompt;
-  if (can_be_chat_) {
+  if (can_be_chat_ || choice_.kind == Kind::kAlpaca) {
     // LLaMA-Factory and ms-swift join an instruction and its input in this way.
     const std::string context = context_of(record, choice_, place);
     prompt = {choice_.input, Cell::Kind::kText,
               text_of(record, choice_.input, place) + (context.empty() ? "" : "\n" + context)};
     cells.prompt = &prompt;
-    if (cells.completion != nullptr) text_of(record, choice_.output, place);
+    if (can_be_chat_ && cells.completion != nullptr) text_of(record, column, place);
   }
   const Cell system{"system", Cell::Kind::kText, system_prompt_};
   if (cells.system == nullptr || cells.system->is_empty()) cells.system = &system;
-  return read_chat_row(cells, place);
+  return is_preference(schema_.format) ? read_answered_chat(cells, place) : read_chat_row(cells, place);
 }
 
-void RowLayout::read_prompt(const Record& record, const std::string& place, TextRow& row) const {
-  if (is_chat_) {
-    row.chat = chat_row(record, place);
-    row.prompt_form = PromptStyle::Form::kChat;
-    row.was_plain = can_be_chat_;
-    return;
-  }
+TextRow RowLayout::answered(const Record& record, const std::string& column, const std::string& place) const {
+  if (is_chat_)
+    return {.chat = chat_row(record, column, place),
+            .prompt_form = PromptStyle::Form::kChat,
+            .was_plain = can_be_chat_};
   if (const Cell* cell =
           choice_.kind == Kind::kText ? nullptr : ChatColumns(record, choice_).first_filled()) {
     reject(R"({}: "{}" has a place only in a chat. {}, or remove that column.)", place, cell->column,
            can_be_chat_ ? "Set as_chat to put all rows as chats" : "Train a decoder with as_chat");
   }
-  const std::string prompt = text_of(record, choice_.input, place);
-  row.input = takes_alpaca_prompt_ ? alpaca_prompt(prompt, context_of(record, choice_, place)) : prompt;
-  row.prompt_form = takes_alpaca_prompt_ ? PromptStyle::Form::kAlpaca : PromptStyle::Form::kPlain;
+  TextRow row;
+  if (!choice_.input.empty()) {
+    const std::string prompt = text_of(record, choice_.input, place);
+    row.input = takes_alpaca_prompt_ ? alpaca_prompt(prompt, context_of(record, choice_, place)) : prompt;
+    row.prompt_form = takes_alpaca_prompt_ ? PromptStyle::Form::kAlpaca : PromptStyle::Form::kPlain;
+  }
+  if (!column.empty()) row.output = text_of(record, column, place);
+  return row;
+}
+
+TextRow RowLayout::preference_row(const Record& record, const std::string& place) const {
+  TextRow row = answered(record, choice_.output, place);
+  if (!choice_.verdict.empty()) {
+    const Cell& cell = *only_cell(record, choice_.verdict, place);
+    if (labels_.ignores(cell)) return {.is_left_out = true};
+    const std::optional<bool> is_good = verdict_in(cell);
+    if (!is_good)
+      reject(
+          R"({}: "{}" is "{:.40}", but must be true for a good answer or false for a bad one. Correct the row, or add that to ignored_labels.)",
+          place, cell.column, cell.text);
+    row.value = *is_good ? 1 : -1;
+  }
+  if (has_margins_) row.value = margin_in(*only_cell(record, "margin", place), place);
+  if (choice_.rejected.empty()) {
+    if (row.chat) mark_prompt(*row.chat, nullptr, place);
+    return row;
+  }
+
+  // In ms-swift's rows, a whole chat has a text beside it that replaces its last answer.
+  const Cell& other = *only_cell(record, choice_.rejected, place);
+  const bool is_last_answer = choice_.input.empty() && other.is_text() && !holds_messages(other);
+  TextRow rejected = row.chat && is_last_answer ? TextRow{.chat = with_last_answer(*row.chat, other, place)}
+                                                : answered(record, choice_.rejected, place);
+  if (row.chat && rejected.chat) mark_prompt(*row.chat, &*rejected.chat, place);
+  row.rejected = std::make_shared<const TextRow>(std::move(rejected));
+  return row;
 }
 
 void RowLayout::keep(const std::vector<std::string>& wanted, const std::string& place) {
@@ -202,7 +259,8 @@ std::optional<std::string> RowLayout::label_in(const Record& record, const std::
 }
 
 std::string RowLayout::description() const {
-  std::vector<std::string> used{choice_.input, choice_.second_input, choice_.output};
+  std::vector<std::string> used{choice_.input,    choice_.second_input, choice_.output,
+                                choice_.rejected, choice_.verdict,      has_margins_ ? "margin" : ""};
   std::erase(used, "");
   if (is_chat_) used.insert(used.end(), chat_columns_.begin(), chat_columns_.end());
   used.insert(used.end(), label_columns_.begin(), label_columns_.end());
@@ -222,10 +280,16 @@ std::string RowLayout::description() const {
 }
 
 TextRow RowLayout::text_row(const Record& record, const std::string& place) const {
+  std::string kept = kept_json(record, place);
+  TextRow row = unkept_row(record, place);
+  row.kept = std::move(kept);
+  return row;
+}
+
+TextRow RowLayout::unkept_row(const Record& record, const std::string& place) const {
   const auto text = [&](const std::string& column) { return text_of(record, column, place); };
-  TextRow row;
-  if (predicts_) row.kept = kept_json(record, place);
   if (choice_.kind == Kind::kLabelled) {
+    TextRow row;
     if (!predicts_ && schema_.read_value != nullptr) {
       const Cell& cell = *only_cell(record, choice_.output, place);
       if (labels_.ignores(cell)) return {.is_left_out = true};
@@ -242,10 +306,11 @@ TextRow RowLayout::text_row(const Record& record, const std::string& place) cons
 
   reject_unused_columns(record, choice_, place);
   if (choice_.kind == Kind::kText && !predicts_) return {.output = text(choice_.input)};
-  if (!predicts_ && !is_answer_wanted(record, choice_, labels_, place)) return {.is_left_out = true};
-  read_prompt(record, place, row);
-  if (!predicts_ && !is_chat_) row.output = text(choice_.output);
-  return row;
+  // A reward model scores any answer that it is given.
+  const bool is_trained = !predicts_ && (choice_.is_preference() || !schema_.scores_whole_texts);
+  if (is_trained && !is_answer_wanted(record, choice_, labels_, place)) return {.is_left_out = true};
+  return is_preference(schema_.format) ? preference_row(record, place)
+                                       : answered(record, choice_.output, place);
 }
 
 }  // namespace ringtune

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,16 +16,17 @@ struct TextRow {
   std::optional<std::string> input;  // the prompt, source or text to classify; plain text has none
   std::optional<std::string> second_input;
   std::string output;                            // the plain text, completion or target, or the label's name
-  float value = 0;                               // instead of the output, when the label is a number
+  float value = 0;                               // a label that is a number, a verdict or a margin
   std::string kept;                              // keep_columns, as a JSON object
   std::optional<ChatRow> chat;                   // instead of the input and the output
   std::optional<PromptStyle::Form> prompt_form;  // of a row that has a prompt
   bool was_plain = false;                        // its chat was made from a plain prompt
   bool is_left_out = false;                      // by its label or weight
+  std::shared_ptr<const TextRow> rejected;       // the same prompt with the other answer of a pair
 
   size_t bytes() const {
     return (input ? input->size() : 0) + (second_input ? second_input->size() : 0) + output.size() +
-           kept.size() + (chat ? chat->bytes() : 0);
+           kept.size() + (chat ? chat->bytes() : 0) + (rejected ? rejected->bytes() : 0);
   }
 };
 
@@ -53,8 +55,11 @@ class RowLayout {
   };
 
   void keep(const std::vector<std::string>& wanted, const std::string& place);
-  void read_prompt(const Record& record, const std::string& place, TextRow& row) const;
-  ChatRow chat_row(const Record& record, const std::string& place) const;
+  // The prompt with the answer in this column, if one is named.
+  TextRow answered(const Record& record, const std::string& column, const std::string& place) const;
+  ChatRow chat_row(const Record& record, const std::string& column, const std::string& place) const;
+  TextRow preference_row(const Record& record, const std::string& place) const;
+  TextRow unkept_row(const Record& record, const std::string& place) const;
   // Nothing for a row that is left out.
   std::optional<std::string> label_in(const Record& record, const std::string& place) const;
   std::string kept_json(const Record& record, const std::string& place) const;
@@ -67,7 +72,8 @@ class RowLayout {
   ColumnChoice choice_;
   LabelReader labels_;
   RowSchema schema_;
-  bool predicts_;
+  bool predicts_;  // so that its rows have no answers
+  bool has_margins_ = false;
   bool can_be_chat_ = false;  // its prompts are plain, and as_chat allows it
   bool takes_alpaca_prompt_ = false;
   std::string system_prompt_;  // for plain prompts that become chats

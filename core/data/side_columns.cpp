@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/data/preference_columns.h"
 #include "core/data/read/csv_fields.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
@@ -18,7 +19,7 @@ const Cell* side_cell(const Record& record, const ColumnChoice& choice, Names na
   for (const std::string_view name : names) {
     const Cell* cell = record.find(name);
     if (cell == nullptr || cell->column == choice.input || cell->column == choice.second_input ||
-        cell->column == choice.output)
+        cell->column == choice.output || cell->column == choice.rejected)
       continue;
     if (!cell->is_empty()) return cell;
     if (found == nullptr) found = cell;
@@ -69,17 +70,19 @@ void reject_unused_columns(const Record& record, const ColumnChoice& choice, con
 
 bool is_answer_wanted(const Record& record, const ColumnChoice& choice, const LabelReader& labels,
                       const std::string& place) {
-  if (const Cell* rejected = choice.is_named ? nullptr
-                                             : filled_cell(record, choice,
-                                                           {"rejected", "rejected_response",
-                                                            "rejected_messages", "non_preferred_output"}))
+  if (const Cell* rejected =
+          choice.is_named || choice.is_preference()
+              ? nullptr
+              : filled_cell(record, choice,
+                            {"rejected", "rejected_response", "rejected_messages", "non_preferred_output"}))
     reject_preference(rejected->column, place);
-  if (const Cell* verdict = filled_cell(record, choice, {"kto_tag", "label"})) {
+  if (const Cell* verdict =
+          choice.is_preference() ? nullptr : filled_cell(record, choice, {"kto_tag", "label"})) {
     if (labels.ignores(*verdict)) return false;
-    if (const std::string key = spelling_key(verdict->text); key == "false" || key == "0" || key == "-1") {
+    if (verdict_in(*verdict) == false) {
       reject(
-          R"({}: "{}" is {}, which marks a bad answer in preference data (KTO). To train on the good answers alone, set ignored_labels to {}. If the column means something else, rename it.)",
-          place, verdict->column, key, key);
+          R"({0}: "{1}" is {2}, which marks a bad answer in preference data (KTO). To learn from it, set task to kto. To train on the good answers alone, set ignored_labels to {2}. If the column means something else, rename it.)",
+          place, verdict->column, spelling_key(verdict->text));
     }
   }
   const Cell* weight = filled_cell(record, choice, {"weight", "sample_weight", "loss_weight", "loss_scale"});

@@ -59,6 +59,19 @@ std::string warning_for(Remark remark, const std::string& rows, const EncodingRu
           "the chat template ends no turn with a special token of this tokenizer, so EOS is added after the "
           "last answer ({}). Use a template that was made for this model.",
           rows);
+    case Remark::kPromptCut:
+      return fmt::format(
+          "the prompt is cut to its last {} tokens ({}). Raise max_prompt_length to keep more.",
+          rules.max_prompt_length.value_or(0), rows);
+    case Remark::kAnswerCut:
+      return fmt::format(
+          "an answer is cut to its first {} tokens ({}). Raise max_completion_length to keep more.",
+          rules.max_completion_length.value_or(0), rows);
+    case Remark::kSameAnswers:
+      return fmt::format(
+          "the two answers have the same tokens, so they show no preference ({}). Remove such rows, or raise "
+          "max_length if it cut off their difference.",
+          rows);
     case Remark::kTemplateUsesDate:
       return fmt::format(
           "the chat template asks for today's date and gets {}, so that every rank and every resumed run has "

@@ -3,6 +3,24 @@
 #include "core/layers/kv_cache.h"
 
 namespace ringtune {
+namespace {
+
+// A shared prompt's keys and values are repeated anew in each pass, so that the copies need not be kept.
+AttentionCall with_seen_keys(AttentionCall call, const PackedSequences& keys) {
+  if (!keys.seen_tokens.defined()) return call;
+  call.key = call.key.index_select(0, keys.seen_tokens);
+  call.value = call.value.index_select(0, keys.seen_tokens);
+  call.keys = &keys.seen_offsets;
+  return call;
+}
+
+// No token is seen more than twice, so the order of the sums makes no difference.
+Tensor sum_for_each_token(const Tensor& gradient, const Tensor& like, const PackedSequences& keys) {
+  if (!keys.seen_tokens.defined()) return gradient;
+  return like.new_zeros(like.sizes()).index_add_(0, keys.seen_tokens, gradient);
+}
+
+}  // namespace
 
 Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys,
                              const Tensor& bias) const {
@@ -30,16 +48,17 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .dropout = dropout_.mask(pass),
                            .dropout_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;
-  device.timed("attention_forward", [&] { result = attention_forward(device, call); });
+  device.timed("attention_forward", [&] { result = attention_forward(device, with_seen_keys(call, keys)); });
 
   return with_backward({heads.query, heads.key, heads.value, bias}, {result.output.flatten(1)},
-                       /*has_parameters=*/false, [=, &device](const Tensors& gradients) {
+                       /*has_parameters=*/false, [=, &device, &keys](const Tensors& gradients) {
                          AttentionGradients found;
                          device.timed("attention_backward", [&] {
-                           found =
-                               attention_backward(device, call, result, gradients[0].view_as(result.output));
+                           found = attention_backward(device, with_seen_keys(call, keys), result,
+                                                      gradients[0].view_as(result.output));
                          });
-                         return Tensors{found.query, found.key, found.value, found.bias};
+                         return Tensors{found.query, sum_for_each_token(found.key, call.key, keys),
+                                        sum_for_each_token(found.value, call.value, keys), found.bias};
                        })[0];
 }
 

@@ -28,7 +28,8 @@ class Model {
     bool has_sequence_class = true;  // whether transformers has the model with a sequence head
     bool is_wrapped = false;         // in a model that also takes images or sound
     bool overflows_float16 = false;
-    float logit_cap = 0;  // above 0, a logit z becomes logit_cap * tanh(z / logit_cap)
+    bool is_recurrent = false;  // some block carries a state from token to token
+    float logit_cap = 0;        // above 0, a logit z becomes logit_cap * tanh(z / logit_cap)
     // Above 0, a longer sequence has other keys, from its first token on.
     int64_t short_positions = 0;
     std::optional<double> router_aux_loss_coef;  // config.json's, in a mixture of experts

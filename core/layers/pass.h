@@ -45,6 +45,9 @@ struct PackedSequences {
   uint64_t dropout_seed = 0;  // for a kernel that draws its own masks
   SequenceOffsets offsets;
   std::vector<int64_t> whole_lengths;  // of the sequences, with their tokens that are in the cache
+  // Where a sequence continues the start of another: all the tokens that each one sees, as int64 indices.
+  Tensor seen_tokens;
+  SequenceOffsets seen_offsets;
   CacheAccess cached;
   BalanceLoss* balance = nullptr;  // where routers report, if that loss is taken
   int64_t first_token = 0;         // of a tile, in its micro-batch

@@ -12,9 +12,6 @@ ExpertChoice choose_experts(const Pass& pass, const Tensor& logits, int64_t per_
   return {chosen, renormalises ? weights.div(weights.sum(1, /*keepdim=*/true)) : weights};
 }
 
-BalanceLoss::BalanceLoss(const PackedSequences& tokens)
-    : row_of_token_(tokens.positions.eq(0).cumsum(0).sub_(1)), rows_(std::ssize(tokens.offsets.host) - 1) {}
-
 Tensor BalanceLoss::observe(const Pass& pass, const Tensor& probabilities, const Tensor& chosen) {
   const Tensor values = detached(probabilities);
   const Tensor rows = row_of_token_.narrow(0, pass.tokens.first_token, values.size(0));

@@ -12,7 +12,8 @@ ExpertChoice choose_experts(const Pass& pass, const Tensor& logits, int64_t per_
 // does not depend on which rows share a micro-batch or a rank.
 class BalanceLoss {
  public:
-  explicit BalanceLoss(const PackedSequences& tokens);
+  // `row_of_token` is int64, on the device.
+  BalanceLoss(Tensor row_of_token, int64_t rows) : row_of_token_(std::move(row_of_token)), rows_(rows) {}
 
   // Notes a router's choice, unless the forward pass is over. The result is `probabilities`, and adds this
   // loss's gradient to theirs.

@@ -34,6 +34,10 @@ struct LmHead {
 
   int64_t rows() const { return matrix->shape[0]; }
   int64_t padded_rows() const { return aligned_for_products(rows()); }
+  bool is_trained() const {
+    return matrix->trained != nullptr || matrix->trained_rows != nullptr || !lora.empty() ||
+           (bias != nullptr && bias->trained != nullptr);
+  }
   // Computes the logits without recording anything for autograd. Their rows lie padded_rows apart.
   Tensor logits(const Compute& compute, const Tensor& hidden) const;
   // Adds to the head's own gradients, and writes that of `hidden`. The gradient is that of the logits before

@@ -83,7 +83,8 @@ class PassMemory {
 
   int64_t attention_kept(const BlockCost& block) const {
     // Float32 statistics for each head and norm.
-    const int64_t statistics = 4 * (block.shape.heads * (block.source.kept > 0 ? 2 : 1) + 6);
+    const int64_t attentions = block.source.kept > 0 || needs_.workload.keys_per_token > 1 ? 2 : 1;
+    const int64_t statistics = 4 * (block.shape.heads * attentions + 6);
     return own(block) * statistics +
            bytes(own(block) * kept_by(block.attention) + tokens_[0] * block.source.kept);
   }
@@ -98,24 +99,36 @@ class PassMemory {
     const int64_t in_mlp =
         is_tiled(block) ? 2 * own(block) * block.mlp_inputs + plan_.mlp_tile_tokens * (mlp + 2 * block.width)
                         : own(block) * mlp;
-    const int64_t in_attention =
+    const int64_t in_mixer =
         bytes(own(block) * (block.attention.working + block.width) + tokens_[0] * block.source.working) +
-        own(block) * block.attention.working_bytes + block.attention.scratch_bytes + in_kernel(block);
+        own(block) * block.attention.working_bytes + block.attention.scratch_bytes + in_attention(block);
     // An FP8 product's operand has a byte for each value. The widest is less than what its part keeps.
     const int64_t codes = needs_.fp8 ? own(block) * std::max(block.attention.kept, block.mlp.kept) : 0;
     return attention_kept(block) +
            std::max(bytes(in_mlp) +
                         (is_tiled(block) ? plan_.mlp_tile_tokens : own(block)) * block.mlp.working_bytes +
                         block.mlp.scratch_bytes,
-                    in_attention) +
+                    in_mixer) +
            codes;
   }
 
+  // What attention takes while it runs. A shared prompt's keys and values are repeated, and for some kernels
+  // its queries too.
+  int64_t in_attention(const BlockCost& block) const {
+    const BlockCost::AttentionShape& shape = block.shape;
+    const int64_t tokens = own(block);
+    const auto keys = static_cast<int64_t>(static_cast<double>(tokens) * needs_.workload.keys_per_token);
+    if (keys == tokens)
+      return in_kernel(shape, tokens, block.source.kept > 0 ? std::max(tokens_[0], tokens) : tokens);
+    const int64_t repeated = bytes(2 * keys * shape.key_heads * shape.head_size);
+    if (takes_fewer_queries(needs_.attention, shape.head_size, shape.alters_scores))
+      return repeated + in_kernel(shape, tokens, keys);
+    return repeated + bytes(4 * keys * shape.heads * shape.head_size) + in_kernel(shape, keys, keys);
+  }
+
   // The attention kernel's gradients and workspaces.
-  int64_t in_kernel(const BlockCost& block) const {
-    const auto& [heads, key_heads, head_size, has_dropout, window, alters_scores, is_causal] = block.shape;
-    const int64_t queries = own(block);
-    const int64_t keys = block.source.kept > 0 ? std::max(tokens_[0], queries) : queries;
+  int64_t in_kernel(const BlockCost::AttentionShape& shape, int64_t queries, int64_t keys) const {
+    const auto& [heads, key_heads, head_size, has_dropout, window, alters_scores, is_causal] = shape;
     const int64_t longest = needs_.workload.longest_sequence;
     const int64_t query_width = heads * head_size;
     const int64_t key_width = key_heads * head_size;
@@ -132,7 +145,8 @@ class PassMemory {
              bytes(std::min(longest, queries) * query_width + 2 * std::min(longest, keys) * key_width);
 
     const auto sequences = [&](int64_t length) {
-      return std::min(plan_.most_rows(needs_.attention, length), needs_.workload.most_rows);
+      return needs_.workload.sequences_per_row *
+             std::min(plan_.most_rows(needs_.attention, length), needs_.workload.most_rows);
     };
     // The GPU's kernels give each query head its own keys and values for a while, and sum in float32.
     const int64_t repeated = key_heads < heads ? bytes(2 * keys * query_width) : 0;
@@ -213,8 +227,8 @@ MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan) {
       plan.shard_optimizer ? divide_up(needs.trained_values, needs.ranks) : needs.trained_values;
   MemoryUse use{
       .weights = plan.keep_expanded_weights ? needs.expanded_weight_bytes : needs.stored_weight_bytes,
-      .trained_values =
-          needs.trained_values * needs.element_bytes + (needs.element_bytes == 4 ? 0 : 4 * masters),
+      .trained_values = needs.trained_values * needs.element_bytes * (needs.has_frozen_copy ? 2 : 1) +
+                        (needs.element_bytes == 4 ? 0 : 4 * masters),
       .gradients = needs.trains ? 4 * needs.trained_values + needs.all_reduce_bytes : 0,
       .optimizer = plan.offload_optimizer ? needs.optimizer_staging_bytes : optimizer_bytes(needs, plan),
       .logits = over_streams<&PassMemory::logits>(needs, plan, needs.trains)};

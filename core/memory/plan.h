@@ -22,6 +22,9 @@ struct Workload {
   double least_second_share = 0;
   double most_second_share = 0;
   double targets_per_token = 1;  // at most
+  // These two are above 1 where a row has two answers. The second sees the first one's prompt.
+  double keys_per_token = 1;
+  int64_t sequences_per_row = 1;
 
   // The most that one row takes while text is generated for it.
   int64_t new_tokens = 0;
@@ -64,6 +67,8 @@ struct MemoryNeeds {
   int64_t table_bytes = 0;  // of streamed embeddings, which pass through the device as they are loaded
   int64_t trained_values = 0;
   bool trains_all_weights = false;
+  bool has_frozen_copy = false;  // of the trained values, as a reference
+  int scoring_passes = 0;        // forward passes that a step takes besides its own
   int64_t all_reduce_bytes = 0;  // beside the gradients
   int64_t optimizer_bytes = 0;
   int64_t sharded_optimizer_bytes = 0;

@@ -91,6 +91,7 @@ StepTime blocks_time(const MemoryNeeds& needs, const Plan& plan, const Prices& p
       cause += scores * (count > 1 ? 1 + kAttentionBackward : 1);
     };
     add_passes(passes_of(needs), time.products);
+    for (int pass = 0; pass < needs.scoring_passes; ++pass) add_passes(1, time.products);
     if (index++ < plan.recomputed_blocks) add_passes(1, time.recomputation);
     if (is_tiled && needs.trains) add_part(1, block.mlp, share, mlp_rows, time.tiling);
   }
@@ -102,7 +103,7 @@ StepTime blocks_time(const MemoryNeeds& needs, const Plan& plan, const Prices& p
 StepTime step_time(const MemoryNeeds& needs, const Plan& plan) {
   const Workload& load = needs.workload;
   const Prices prices = prices_of(needs);
-  const double passes = passes_of(needs);
+  const double passes = passes_of(needs) + needs.scoring_passes;
   const int64_t tokens = std::min({plan.planned_tokens, std::max(plan.micro_batch_tokens, load.mean_row),
                                    plan.most_rows(needs.attention, load.longest_sequence) * load.mean_row});
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/metrics/preference_figures.h"
 #include "core/metrics/rouge.h"
 #include "core/metrics/translation_scores.h"
 
@@ -44,6 +45,7 @@ struct EvalSums {
 
   Totals totals;
   std::vector<RowOutcome> outcomes;  // empty for a task that generates text
+  PreferenceFigures preferences;
 };
 
 }  // namespace ringtune

@@ -14,6 +14,7 @@ struct BatchOptions {
   bool shuffle = true;
   int64_t seed = 42;
   std::optional<int64_t> data_seed;
+  bool shuffles_once = false;  // for all epochs; it follows from the task
 
   int64_t seed_of_rows() const { return data_seed.value_or(seed); }
 };

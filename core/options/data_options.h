@@ -23,12 +23,16 @@ struct DataOptions {
   std::string prompt_column;
   std::string completion_column;
   std::string messages_column;
+  std::string chosen_column;
+  std::string rejected_column;
   std::string source_prefix;
   std::string source_lang;
   std::string target_lang;
   std::vector<std::string> keep_columns;
   std::optional<int64_t> max_length;
   std::optional<int64_t> max_target_length;
+  std::optional<int64_t> max_prompt_length;
+  std::optional<int64_t> max_completion_length;
   std::optional<int64_t> text_stride;
   Truncation truncation = Truncation::kKeepStart;
   bool completion_only_loss = true;

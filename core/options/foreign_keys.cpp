@@ -17,15 +17,19 @@ std::span<const IgnoredKeys> ignored_keys() {
       {"log_level log_level_replica log_on_each_node logging_nan_inf_filter disable_tqdm debug "
        "skip_memory_metrics include_num_input_tokens_seen include_tokens_per_second",
        "What is logged is fixed."},
+      {"is_encoder_decoder", "config.json tells the kind of model."},
       {"do_train do_predict", "The command decides what runs."},
       {"auto_find_batch_size torch_empty_cache_steps gradient_checkpointing_kwargs low_cpu_mem_usage "
        "device_map gradient_checkpointing_use_reentrant use_cache",
        "Memory is always planned to fit, and the batch stays as it is."},
       {"padding_free pad_token pad_to_multiple_of pad_to_max_length ignore_pad_token_for_loss eval_packing "
-       "packing_strategy num_of_sequences chars_per_token",
+       "packing_strategy num_of_sequences chars_per_token padding_value label_pad_token_id",
        "Rows always lie end to end, with no padding."},
       {"group_by_length sortish_sampler length_column_name", kRandomBatches, true},
       {"train_sampling_strategy", kRandomBatches, true, "group_by_length batch_rebalance"},
+      {"precompute_ref_log_probs precompute_ref_batch_size ref_model_init_kwargs force_use_ref_model "
+       "ref_model_mixup_alpha ref_model_sync_steps",
+       "The reference is the model as training found it, and scores each row once."},
       {"shuffle_dataset", "shuffle decides the order of rows."},
       {"average_tokens_across_devices", "The loss is the mean over the targets of all ranks."},
       {"dataloader_num_workers dataloader_pin_memory dataloader_persistent_workers "
@@ -37,7 +41,7 @@ std::span<const IgnoredKeys> ignored_keys() {
       {"add_special_tokens append_concat_token", "TRL no longer reads them either."},
       {"tf32 torch_compile torch_compile_backend torch_compile_mode torchdynamo use_liger_kernel use_liger "
        "liger_kernel_config use_kernels use_unsloth jit_mode_eval use_ipex half_precision_backend "
-       "fp16_backend fp16_opt_level",
+       "fp16_backend fp16_opt_level use_liger_loss use_logits_to_keep use_num_logits_to_keep",
        "The kernels are ringtune's own."},
       {"attn_implementation", "The attention kernel is chosen as by auto.", false,
        "eager flex_attention flash_attention_3 flash_attention_4 kernels-community/*"},
@@ -82,13 +86,16 @@ std::span<const RefusedKeys> refused_keys() {
        "The optimiser is AdamW. Remove it; optim and the adam_ options set AdamW up."},
       {"lr_scheduler_kwargs", "",
        "The schedules have Trainer's default shapes, with one cycle and no floor. Remove it."},
-      {"loss_type", "nll chunked_nll", "The loss is plain cross-entropy. Set it to nll."},
       {"neftune_noise_alpha", "0",
        "No noise is added to the embeddings. Remove it; lora_dropout regularises too."},
-      {"beta ref_model_init_kwargs max_prompt_length max_completion_length num_generations reward_funcs "
-       "reward_model_path use_vllm",
-       "",
-       "It belongs to preference or reward training, and ringtune is supervised only. Use an SFT recipe."},
+      {"num_generations reward_funcs reward_model_path use_vllm", "",
+       "It belongs to training on the model's own answers, such as GRPO, which ringtune lacks. Use an SFT or "
+       "DPO recipe."},
+      {"sync_ref_model", "false", "The reference stays as training found it. Set it to false."},
+      {"reference_free", "false", "For that loss, set task to cpo and cpo_alpha to 0, and remove it."},
+      {"model_adapter_name ref_adapter_name", "",
+       "Remove it, and pass the adapter's folder as adapter: a frozen copy of it is then the reference."},
+      {"generate_during_eval", "false", "Remove it, and try the result with `ringtune predict`."},
       {"deepspeed", "",
        "Its file can set the optimiser, the schedule and the batch, and is not read. Copy those into "
        "options, and remove it; memory is planned to fit."},

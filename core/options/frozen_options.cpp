@@ -12,6 +12,7 @@ FrozenOptions::FrozenOptions(const Options& options) : all_(std::make_shared<con
 const ModelOptions& FrozenOptions::model() const { return *all_; }
 const DataOptions& FrozenOptions::data() const { return *all_; }
 const PeftOptions& FrozenOptions::peft() const { return *all_; }
+const PreferenceOptions& FrozenOptions::preference() const { return *all_; }
 const BatchOptions& FrozenOptions::batch() const { return *all_; }
 const OptimizerOptions& FrozenOptions::optimizer() const { return *all_; }
 const EvaluationOptions& FrozenOptions::evaluation() const { return *all_; }

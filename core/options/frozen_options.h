@@ -14,6 +14,7 @@ struct Options;
 struct ModelOptions;
 struct DataOptions;
 struct PeftOptions;
+struct PreferenceOptions;
 struct BatchOptions;
 struct OptimizerOptions;
 struct EvaluationOptions;
@@ -34,6 +35,7 @@ class FrozenOptions {
   const ModelOptions& model() const;
   const DataOptions& data() const;
   const PeftOptions& peft() const;
+  const PreferenceOptions& preference() const;
   const BatchOptions& batch() const;
   const OptimizerOptions& optimizer() const;
   const EvaluationOptions& evaluation() const;

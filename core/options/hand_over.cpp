@@ -74,8 +74,9 @@ Words options_as_flags(const Options& options) {
     for (const OptionSpec& option : group.options) {
       if (!option.field.load) continue;
       const OptionValue value = option.field.load(options);
-      const bool is_set =
-          options.given.contains(std::string(option.name)) || value != option.field.load(defaults);
+      // The default rate depends on the task, which only the ranks may know.
+      const bool is_set = options.given.contains(std::string(option.name)) ||
+                          (value != option.field.load(defaults) && option.name != "learning_rate");
       if (const Words values = words_of(value); is_set && !values.empty())
         std::ranges::move(as_flag(option.name, values), std::back_inserter(flags));
     }

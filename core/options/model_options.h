@@ -10,6 +10,12 @@ enum class Defaults { kRingtune, kTrl };
 
 inline constexpr const char* kAutoTask = "auto";
 
+// What a command such as `ringtune dpo` sets, unless the user does.
+struct CommandDefaults {
+  Defaults defaults = Defaults::kRingtune;
+  const char* task = kAutoTask;
+};
+
 struct ModelOptions {
   std::string model_name_or_path;
   std::string model_revision = "main";
@@ -17,6 +23,7 @@ struct ModelOptions {
   std::string adapter;
   bool random_init = false;
   std::string task = kAutoTask;
+  std::string lora_task_type;
   Defaults defaults = Defaults::kRingtune;
   std::optional<bool> keep_head;
   std::vector<std::string> class_weights;

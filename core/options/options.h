@@ -15,6 +15,7 @@
 #include "core/options/optimizer_options.h"
 #include "core/options/output_options.h"
 #include "core/options/peft_options.h"
+#include "core/options/preference_options.h"
 #include "core/options/slurm_options.h"
 #include "core/options/watchdog_options.h"
 
@@ -27,6 +28,7 @@ namespace ringtune {
 struct Options : ModelOptions,
                  DataOptions,
                  PeftOptions,
+                 PreferenceOptions,
                  BatchOptions,
                  OptimizerOptions,
                  EvaluationOptions,

@@ -28,7 +28,6 @@ constexpr std::array kEquivalents{
     Keys{"load_in_4bit", "quantization_bit"},
     Keys{"bnb_4bit_use_double_quant", "double_quantization"},
     Keys{"lora_r", "r rank lora_rank"},
-    Keys{"lora_alpha", "alpha"},
     Keys{"lora_target_modules", "target_modules lora_target"},
     Keys{"lora_modules_to_save", "modules_to_save additional_target"},
     Keys{"use_rslora", "peft_use_rslora"},

@@ -184,7 +184,7 @@ void override_evaluation_rows(const SettingMap& flags, SettingMap& file) {
 
 }  // namespace
 
-Options parse_options(std::span<const std::string> arguments, Defaults defaults,
+Options parse_options(std::span<const std::string> arguments, const CommandDefaults& defaults,
                       const SettingsReader& read_the_rest) {
   Faults faults;
   Words files;
@@ -206,7 +206,8 @@ Options parse_options(std::span<const std::string> arguments, Defaults defaults,
   override_evaluation_rows(flags, file);
 
   Options options;
-  options.defaults = defaults;
+  options.defaults = defaults.defaults;
+  options.task = defaults.task;
   if (!files.empty()) options.config_file = files.front();
   for (const auto& [name, setting] : flags) options.flagged.insert(name);
   IgnoredNote ignored;

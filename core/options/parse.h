@@ -14,7 +14,7 @@ using SettingsReader = std::function<void(Options&, const SettingMap&, IgnoredNo
 
 // Reads `[CONFIG.yaml] [--option value]...`; flags override the file. Rejects unknown names, bad values and
 // contradictions, all in one message. Whether a command has all that it needs is the command's business.
-Options parse_options(std::span<const std::string> arguments, Defaults defaults = Defaults::kRingtune,
+Options parse_options(std::span<const std::string> arguments, const CommandDefaults& defaults = {},
                       const SettingsReader& read_the_rest = nullptr);
 
 // The output_dir that the file would give without any flags.

@@ -93,6 +93,9 @@ void settle_together(Options& options, const SettingMap& settings, Faults& fault
   find_contradictions(options, settings, faults);
   settle_full_fine_tuning(options);
   settle_null_max_length(options, settings);
+  // These are SFTConfig's names for the only loss that supervised tuning has here.
+  if (options.loss_type == Words{"nll"} || options.loss_type == Words{"chunked_nll"})
+    options.loss_type.clear();
   options.is_truncation_given = options.given.contains("truncation");
 }
 

@@ -55,13 +55,13 @@ OptionGroup model_options() {
         "A PEFT folder to start from, evaluate, predict with or merge. It names its own base and settings."},
        {"random_init", kDefinesRun, boolean(&O::random_init),
         "Build the model from config.json alone, for benchmarks."},
-       {"task",
-        kDefinesRun,
-        task_name(),
-        "What the model learns. auto: what the adapter, or else the model and the columns, imply.",
-        {"lora_task_type"}},
+       {"task", kDefinesRun, task_name(),
+        "What the model learns. auto: what the adapter, or else the model and the columns, imply."},
+       {"lora_task_type", kFree, text(&O::lora_task_type),
+        "peft's name for the kind of model, such as CAUSAL_LM. It chooses the task, unless that is set."},
        {"defaults", kShapesData, choice(&O::defaults, {{"ringtune"}, {"trl"}}),
-        "Whose defaults fill in what is not set. trl gives a recipe the meaning that it has in `trl sft`."},
+        "Whose defaults fill in what is not set. trl gives a recipe the meaning that it has in `trl sft` or "
+        "`trl dpo`."},
        {"keep_head", kChoosesTensors, boolean(&O::keep_head),
         "Keep a pretrained classification head. Unset: when the labels are its own."},
        {"class_weights", kDefinesRun, names(&O::class_weights),
@@ -226,6 +226,60 @@ OptionGroup qlora_options() {
        {"use_rslora", kDefinesRun, boolean(&O::use_rslora), "Scale by lora_alpha / sqrt(lora_r) instead."}}};
 }
 
+OptionGroup preference_options() {
+  const Choices divergences{{"reverse_kl"}, {"forward_kl"}, {"js_divergence"}, {"alpha_divergence"}};
+  Field weights = names(&O::loss_weights);
+  weights.accepts = "one or more numbers";
+  weights.parse = [](const Words& words) {
+    const auto is_number = [](const std::string& word) { return parse_real(word).has_value(); };
+    return std::ranges::all_of(words, is_number) ? std::optional<OptionValue>(words) : std::nullopt;
+  };
+  return {
+      kPreferenceGroup,
+      {{"chosen_column", kShapesData, text(&O::chosen_column), "The column that holds the preferred answer."},
+       {"rejected_column", kShapesData, text(&O::rejected_column), "The column that holds the other answer."},
+       {"max_prompt_length", kShapesData, whole(&O::max_prompt_length, 1, kMostTotal),
+        "A longer prompt keeps its last so many tokens."},
+       {"max_completion_length", kShapesData, whole(&O::max_completion_length, 1, kMostTotal),
+        "A longer answer keeps its first so many tokens."},
+       {"beta", kTunable, number(&O::beta, kPositive),
+        "Scales the rewards. A higher one keeps the model closer to its reference."},
+       {"loss_type", kTunable, names(&O::loss_type),
+        "The loss, or in dpo several that add up. Unset: sigmoid, and kto for kto."},
+       {"loss_weights", kTunable, weights, "A weight for each loss_type. Unset: all 1."},
+       {"label_smoothing", kTunable, number(&O::label_smoothing, {.high = 0.5}),
+        "The share of the pairs whose order is taken to be wrong."},
+       {"disable_dropout", kTunable, boolean(&O::disable_dropout),
+        "Train without any dropout, LoRA's included."},
+       {"ref_model", kPerRank, path(&O::ref_model),
+        "For eval of a whole model, the one that it is compared with. Unset: the one that it was trained "
+        "from."},
+       {"ld_alpha", kDefinesRun, number(&O::ld_alpha, {.high = 1, .includes_high = true}),
+        "In dpo, the weight of the tokens by which one answer is longer than the other."},
+       {"rpo_alpha", kTunable, number(&O::rpo_alpha, kNotNegative),
+        "In dpo, adds the loss sft with this weight."},
+       {"f_divergence_type", kTunable, choice(&O::f_divergence_type, divergences),
+        "In dpo, how the distance from the reference is measured."},
+       {"f_alpha_divergence_coef", kTunable, number(&O::f_alpha_divergence_coef, {.low = -100, .high = 100}),
+        "The alpha of alpha_divergence."},
+       {"use_weighting", kTunable, boolean(&O::use_weighting),
+        "In dpo, weigh each pair by how likely the model finds its answers (WPO)."},
+       {"discopop_tau", kTunable, number(&O::discopop_tau, kPositive),
+        "The temperature of the loss discopop."},
+       {"cpo_alpha", kTunable, number(&O::cpo_alpha, kNotNegative),
+        "In cpo, the weight of the chosen answers' cross-entropy. Pure SimPO has 0."},
+       {"simpo_gamma", kTunable, number(&O::simpo_gamma, kNotNegative),
+        "The margin that the loss simpo asks for."},
+       {"alpha", kTunable, number(&O::alpha, {.low = -100, .high = 100}),
+        "In cpo, AlphaPO's shape of the reward. It is not lora_alpha."},
+       {"desirable_weight", kTunable, number(&O::desirable_weight, kNotNegative),
+        "In kto, the weight of a good answer."},
+       {"undesirable_weight", kTunable, number(&O::undesirable_weight, kNotNegative),
+        "In kto, the weight of a bad answer."},
+       {"center_rewards_coefficient", kTunable, number(&O::center_rewards_coefficient, kNotNegative),
+        "In reward, the weight of a term that keeps the scores near 0."}}};
+}
+
 OptionGroup batch_options() {
   return {
       "Batch and length of the run",
@@ -263,7 +317,8 @@ OptionGroup optimiser_options() {
        {"learning_rate",
         kTunable,
         number(&O::learning_rate, kNotNegative),
-        "AdamW's peak rate. With use_peft false, 5e-05 by default.",
+        "AdamW's peak rate. By default 5e-05 with use_peft false; in dpo, orpo, cpo and kto 1e-05, or 1e-06 "
+        "with use_peft false.",
         {},
         "2e-05"},
        {"lr_scheduler_type", kTunable, choice(&O::lr_scheduler_type, schedulers), "How the rate changes."},
@@ -561,10 +616,10 @@ OptionGroup data_set_options() {
 }  // namespace
 
 const std::vector<OptionGroup>& option_table() {
-  static const std::vector<OptionGroup> table{model_options(),      data_options(),       data_set_options(),
-                                              qlora_options(),      batch_options(),      optimiser_options(),
-                                              evaluation_options(), generation_options(), device_options(),
-                                              fault_options(),      slurm_options(),      output_options()};
+  static const std::vector<OptionGroup> table{
+      model_options(), data_options(),      data_set_options(),   qlora_options(),      preference_options(),
+      batch_options(), optimiser_options(), evaluation_options(), generation_options(), device_options(),
+      fault_options(), slurm_options(),     output_options()};
   return table;
 }
 

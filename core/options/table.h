@@ -31,6 +31,8 @@ struct OptionGroup {
   std::vector<OptionSpec> options;
 };
 
+inline constexpr std::string_view kPreferenceGroup = "Preference tuning";
+
 // Drives the flags, the YAML file, the help, the reference page and the summary.
 const std::vector<OptionGroup>& option_table();
 

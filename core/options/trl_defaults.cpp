@@ -14,7 +14,7 @@ void apply_trl_defaults(Options& options) {
   };
   // A saved adapter names its own task, and can only go on as an adapter.
   if (options.adapter.empty()) {
-    if (options.task == kAutoTask) options.task = "causal_lm";
+    if (options.task == kAutoTask && options.lora_task_type.empty()) options.task = "causal_lm";
     fill_in("use_peft", options.use_peft, false);
   }
   options.prefers_text_column = true;

@@ -57,7 +57,10 @@ std::string next_command(const FrozenOptions& options, const OrderedJson& summar
 std::string scores_of(const OrderedJson& evaluation) {
   std::string text;
   for (const auto& [name, value] : evaluation.items()) {
-    if (value.is_number_float() && name.starts_with("eval_") && name != "eval_runtime")
+    // The figures of a preference's tokens would crowd out those of its rewards.
+    const bool is_detail = name == "eval_runtime" || name.starts_with("eval_log") || name == "eval_entropy" ||
+                           name == "eval_mean_token_accuracy";
+    if (value.is_number_float() && name.starts_with("eval_") && !is_detail)
       text += fmt::format("  {} {:.4f}", name, value.get<double>());
   }
   return text;

@@ -19,6 +19,7 @@ constexpr std::string_view kMark =
     "<!-- Written by ringtune. Remove this line to keep a later run from replacing it. -->";
 
 constexpr std::array kSettings{"model_name_or_path",
+                               "task",
                                "train_file",
                                "eval_file",
                                "eval_split",

@@ -1,5 +1,6 @@
 #include "core/report/prometheus.h"
 
+#include <algorithm>
 #include <array>
 
 namespace ringtune {
@@ -50,7 +51,9 @@ std::string prometheus_metrics(const RunView& view) {
         curve != view.curves.end() && !curve->second.points().empty())
       text += introduction(name, help) + sample(name, "", curve->second.last());
   }
-  for (const auto& [name, curve] : view.curves) {
+  for (const auto& [key, curve] : view.curves) {
+    std::string name = key;
+    std::ranges::replace(name, '/', '_');
     if (name.starts_with("eval_") && !curve.points().empty())
       text += introduction(name, "Of the last evaluation.") + sample(name, "", curve.last());
   }

@@ -90,8 +90,10 @@ Html overview(const OrderedJson& summary) {
   if (summary.at("skipped_steps") != 0) add("Skipped steps", text_of(summary.at("skipped_steps")));
   const OrderedJson evaluation = summary.value("last_evaluation", OrderedJson::object());
   for (const auto& [key, title] : {std::pair("eval_accuracy", "Accuracy"),
+                                   {"eval_rewards/accuracies", "Reward accuracy"},
                                    {"eval_baseline_accuracy", "Always answering the largest class"}}) {
-    if (evaluation.contains(key)) add(title, fmt::format("{:.3f}", evaluation.at(key).get<double>()));
+    if (evaluation.value(key, OrderedJson()).is_number())
+      add(title, fmt::format("{:.3f}", evaluation.at(key).get<double>()));
   }
   for (const auto& [key, title] :
        {std::pair("eval_mse", "Mean squared error"), {"eval_baseline_mse", "Always answering the mean"}}) {
@@ -109,13 +111,26 @@ struct Plotted {
   bool starts_at_zero = false;
 };
 
-constexpr std::array kTraining{Plotted{"loss", "Loss"}, Plotted{"learning_rate", "Learning rate", true},
+constexpr std::array kTraining{Plotted{"loss", "Loss"},
+                               Plotted{"rewards/accuracies", "Share of pairs in the right order", true},
+                               Plotted{"accuracy", "Share of pairs in the right order", true},
+                               Plotted{"rewards/margins", "Reward margin"},
+                               Plotted{"margin", "Reward margin"},
+                               Plotted{"rewards/chosen", "Reward of the chosen answers"},
+                               Plotted{"rewards/rejected", "Reward of the rejected answers"},
+                               Plotted{"kl", "KL estimate", true},
+                               Plotted{"learning_rate", "Learning rate", true},
                                Plotted{"grad_norm", "Gradient norm", true},
                                Plotted{"tokens_per_second", "Tokens/s", true},
                                Plotted{"loss_scale", "Loss scale", true}};
 constexpr std::array kEvaluation{Plotted{"eval_loss", "Evaluation loss"},
                                  Plotted{"eval_perplexity", "Perplexity"},
                                  Plotted{"eval_accuracy", "Accuracy"},
+                                 Plotted{"eval_rewards/accuracies", "Share of pairs in the right order"},
+                                 Plotted{"eval_rewards/margins", "Reward margin"},
+                                 Plotted{"eval_margin", "Reward margin"},
+                                 Plotted{"eval_rewards/chosen", "Reward of the chosen answers"},
+                                 Plotted{"eval_rewards/rejected", "Reward of the rejected answers"},
                                  Plotted{"eval_macro_f1", "Macro F1"},
                                  Plotted{"eval_pearson", "Pearson correlation"},
                                  Plotted{"eval_spearman", "Spearman correlation"},

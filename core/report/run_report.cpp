@@ -1,6 +1,7 @@
 #include "core/report/run_report.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/checkpoint/output_folder.h"
 #include "core/memory/plan_text.h"
@@ -85,6 +86,11 @@ void RunReport::record(const StepReport& step) {
   totals_.peak_bytes = step.peak_bytes;
   progress_.unlogged_loss += step.loss;
   progress_.unlogged_steps += 1;
+  for (const auto& [name, value] : step.figures) {
+    if (!std::isfinite(value)) continue;
+    const auto [sum, steps] = progress_.unlogged_figures.value(name, std::pair(0.0, 0.0));
+    progress_.unlogged_figures[name] = {sum + value, steps + 1};
+  }
 
   const int64_t interval =
       std::max<int64_t>(1, steps_from(facts_.options.output().logging_steps, facts_.total_steps));
@@ -131,6 +137,9 @@ void RunReport::write_metrics() {
                    {"learning_rate", step.learning_rate},
                    {"tokens", step.tokens},
                    {"step_seconds", step.seconds}};
+  for (const auto& [name, sum] : progress_.unlogged_figures.items())
+    line[name] = sum[0].get<double>() / sum[1].get<double>();
+  progress_.unlogged_figures.clear();
   if (facts_.options.device().dtype == Precision::kFloat16) line["loss_scale"] = step.loss_scale;
   if (facts_.options.output().profile) line["driver_allocations"] = step.driver_allocations;
   last_loss_ = unlogged_loss();

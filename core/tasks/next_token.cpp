@@ -3,6 +3,7 @@
 #include "core/options/model_options.h"
 #include "core/support/error.h"
 #include "core/tasks/cross_entropy_loss.h"
+#include "core/tasks/hub_names.h"
 #include "core/tasks/task.h"
 
 namespace ringtune {
@@ -86,33 +87,26 @@ class NextToken final : public Task {
   double smoothing_;
 };
 
-// peft does not read the adapter's generation settings, and the base model's may not stop where the adapter
-// does.
-constexpr std::string_view kImports = "from transformers import GenerationConfig\n";
-constexpr std::string_view kBaseArguments =
-    "    generation_config=GenerationConfig.from_pretrained(folder),\n";
-
 }  // namespace
 
-extern const TaskType kCausalLm{
-    .name = "causal_lm",
-    .purpose = "text generation",
-    .rows = {RowFormat::kText},
-    .only_for = ModelKind::kDecoder,
-    .own_options = "label_smoothing_factor",
-    .generates_text = true,
-    .hub = {"CAUSAL_LM", "ForCausalLM", "CausalLM", "text-generation", kImports, "", kBaseArguments},
-    .create = create_task<NextToken>};
+extern const TaskType kCausalLm{.name = "causal_lm",
+                                .purpose = "text generation",
+                                .rows = {RowFormat::kText},
+                                .only_for = ModelKind::kDecoder,
+                                .own_options = "label_smoothing_factor",
+                                .generates_text = true,
+                                .hub = kCausalLmNames,
+                                .create = create_task<NextToken>};
 
-extern const TaskType kSeq2Seq{.name = "seq2seq",
-                               .purpose = "turning one text into another",
-                               .rows = {RowFormat::kSourceAndTarget},
-                               .only_for = ModelKind::kEncoderDecoder,
-                               .own_options = "label_smoothing_factor source_prefix source_lang target_lang",
-                               .generates_text = true,
-                               .is_scored_by_generating = true,
-                               .hub = {"SEQ_2_SEQ_LM", "ForConditionalGeneration", "Seq2SeqLM",
-                                       "summarization", kImports, "", kBaseArguments},
-                               .create = create_task<NextToken>};
+extern const TaskType kSeq2Seq{
+    .name = "seq2seq",
+    .purpose = "turning one text into another",
+    .rows = {RowFormat::kSourceAndTarget},
+    .only_for = ModelKind::kEncoderDecoder,
+    .own_options = "label_smoothing_factor source_prefix source_lang target_lang",
+    .generates_text = true,
+    .is_scored_by_generating = true,
+    .hub = generating_names({"SEQ_2_SEQ_LM", "ForConditionalGeneration", "Seq2SeqLM", "summarization"}),
+    .create = create_task<NextToken>};
 
 }  // namespace ringtune

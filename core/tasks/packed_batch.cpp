@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace ringtune {
 namespace {
@@ -40,6 +41,33 @@ class UploadBuffer {
   std::vector<Item> items_;
 };
 
+void end_sequence(SequenceOffsets& offsets, size_t end) {
+  offsets.longest = std::max(offsets.longest, static_cast<int64_t>(end) - offsets.host.back());
+  offsets.host.push_back(static_cast<int32_t>(end));
+}
+
+// Lists the tokens that each text sees, if any text continues another's start.
+void pack_seen_tokens(std::span<const Example* const> examples, PackedSequences& packed,
+                      UploadBuffer& buffer) {
+  if (std::ranges::all_of(examples, [](const Example* example) { return example->fork.shared == 0; })) return;
+  std::vector<int64_t> seen;
+  packed.seen_offsets.host.push_back(0);
+  for (int64_t first = 0; const Example* example : examples) {
+    const Example::Fork& fork = example->fork;
+    for (int64_t token = 0; token < example->tokens(); ++token) {
+      if (token > 0 && token == fork.start) {
+        end_sequence(packed.seen_offsets, seen.size());
+        for (int64_t shared = 0; shared < fork.shared; ++shared) seen.push_back(first + shared);
+      }
+      seen.push_back(first + token);
+    }
+    end_sequence(packed.seen_offsets, seen.size());
+    first += example->tokens();
+  }
+  buffer.add(seen, packed.seen_tokens);
+  buffer.add(packed.seen_offsets.host, packed.seen_offsets.device);
+}
+
 void pack_stream(std::span<const Example* const> examples, size_t stream, std::optional<uint64_t> step_key,
                  PackedSequences& packed, UploadBuffer& buffer) {
   std::vector<int64_t>& ids = packed.host_ids;
@@ -50,19 +78,22 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
   for (const Example* example : examples) {
     const std::vector<int32_t>& sequence = example->sequences[stream];
     const uint64_t row_key = derive_key(step_key.value_or(0), example->row);
-    const int64_t first_position = stream + 1 == example->sequences.size() ? example->first_position : 0;
-    for (int64_t position = 0; position < std::ssize(sequence); ++position) {
-      ids.push_back(sequence[position]);
-      positions.push_back(first_position + position);
-      if (step_key) keys.push_back(static_cast<int64_t>(derive_key(row_key, position)));
+    int64_t position = stream + 1 == example->sequences.size() ? example->first_position : 0;
+    for (int64_t token = 0; token < std::ssize(sequence); ++token) {
+      if (token > 0 && token == example->fork.start) {
+        end_sequence(packed.offsets, ids.size());
+        packed.whole_lengths.push_back(std::exchange(position, example->fork.shared));
+      }
+      ids.push_back(sequence[token]);
+      positions.push_back(position++);
+      if (step_key) keys.push_back(static_cast<int64_t>(derive_key(row_key, token)));
     }
     if (example->second_text > 0) {
       types.resize(packed.offsets.host.back() + example->second_text, 0);
       types.resize(ids.size(), 1);
     }
-    packed.offsets.host.push_back(static_cast<int32_t>(ids.size()));
-    packed.whole_lengths.push_back(first_position + std::ssize(sequence));
-    packed.offsets.longest = std::max<int64_t>(packed.offsets.longest, std::ssize(sequence));
+    end_sequence(packed.offsets, ids.size());
+    packed.whole_lengths.push_back(position);
   }
   if (step_key) packed.dropout_seed = derive_key(*step_key, examples.front()->row);
   buffer.add(ids, packed.ids);
@@ -76,22 +107,25 @@ void pack_stream(std::span<const Example* const> examples, size_t stream, std::o
 }  // namespace
 
 PackedBatch pack(Device& device, std::span<const Example* const> examples, std::optional<uint64_t> step_key) {
-  PackedBatch batch;
+  PackedBatch batch{.examples = {examples.begin(), examples.end()}};
   UploadBuffer buffer;
   batch.streams.resize(examples.front()->sequences.size());
   for (size_t stream = 0; stream < batch.streams.size(); ++stream) {
     pack_stream(examples, stream, step_key, batch.streams[stream], buffer);
   }
 
+  pack_seen_tokens(examples, batch.streams.back(), buffer);
+
   std::vector<int64_t> positions;
   std::vector<int64_t> labels;
   std::vector<float> values;
-  for (size_t i = 0; i < examples.size(); ++i) {
-    for (const Example::Target& target : examples[i]->targets) {
-      positions.push_back(batch.streams.back().offsets.host[i] + target.position);
+  for (int64_t first = 0; const Example* example : examples) {
+    for (const Example::Target& target : example->targets) {
+      positions.push_back(first + target.position);
       labels.push_back(target.label);
     }
-    values.insert(values.end(), examples[i]->values.begin(), examples[i]->values.end());
+    values.insert(values.end(), example->values.begin(), example->values.end());
+    first += std::ssize(example->sequences.back());
   }
   buffer.add(positions, batch.targets.positions);
   buffer.add(labels, batch.targets.labels);

@@ -28,6 +28,7 @@ struct Targets {
 struct PackedBatch {
   std::vector<PackedSequences> streams;
   Targets targets;
+  std::vector<const Example*> examples;
 };
 
 // Lays the examples end to end and sends them to the device in one copy. A token's dropout key depends on

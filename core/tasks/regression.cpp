@@ -5,12 +5,11 @@
 #include "core/data/read/csv_fields.h"
 #include "core/data/read/records.h"
 #include "core/metrics/correlation.h"
-#include "core/options/data_options.h"
-#include "core/options/model_options.h"
 #include "core/support/json.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"
-#include "core/tasks/sequence_task.h"
+#include "core/tasks/hub_names.h"
+#include "core/tasks/one_number_task.h"
 
 namespace ringtune {
 namespace {
@@ -49,29 +48,9 @@ float read_number(const Cell& cell, const std::string& place) {
 }
 
 // A row has a number, and the loss is the squared error of the head's one output.
-class Regression final : public SequenceTask {
+class Regression final : public OneNumberTask {
  public:
-  explicit Regression(const TaskSetup& setup) : SequenceTask(setup), trains_(setup.trains) {
-    if (!setup.data_options.labels.empty())
-      reject("labels lists classes, and regression has none. Leave the option out.");
-    const std::optional<SavedHead> head =
-        find_saved_head(setup.config, setup.model, setup.adapter, setup.record);
-    const bool fits = head && head->names.size() == 1 && head->problem_type == kRegressionProblem;
-    const std::optional<bool> keep_head = setup.model_options.keep_head;
-    if (!fits && !trains_) reject_missing_head(setup.model_options, "gives one number");
-    if (!fits && keep_head.value_or(false))
-      reject("keep_head: the model has no head that gives one number. Leave the option out.");
-    if (fits && (!trains_ || keep_head.value_or(true))) {
-      source_ = head->source;
-      remark_ = fmt::format("{} is kept", head->owner());
-    } else if (head) {
-      remark_ += fmt::format(" replaces {}", head->owner());
-    }
-  }
-
-  void take_labels(std::span<const LabelUse> /*labels*/, std::vector<std::string>& notes) override {
-    if (trains_) notes.push_back("Head: " + remark_);
-  }
+  using OneNumberTask::OneNumberTask;
 
   void take_training_rows(const TaskData& rows, std::vector<std::string>& notes) override {
     std::vector<RowOutcome> values(rows.size());
@@ -87,8 +66,6 @@ class Regression final : public SequenceTask {
     example.values = {row.value};
     return example;
   }
-
-  int64_t scores_per_target() const override { return 1; }
 
   Tensor losses(Device& /*device*/, const Tensor& scores, const Targets& targets,
                 const Tensor& gradient_scale) const override {
@@ -116,18 +93,7 @@ class Regression final : public SequenceTask {
     metrics["eval_baseline_mse"] = variance_of(sums.outcomes);
   }
 
-  OrderedJson prediction(const Tensor& scores) const override {
-    return {{"score", scores.defined() ? as_number(scores.item<float>()) : nullptr}};
-  }
-
   OrderedJson label_of(const Row& row) const override { return as_number(row.value); }
-
-  void add_to_config(Json& config) const override {
-    describe_head(config, numbered("LABEL_", 1), kRegressionProblem);
-  }
-
- protected:
-  HeadSource head_source() const override { return source_; }
 
  private:
   // The variance of the expected numbers, which is the MSE of always answering their mean.
@@ -139,28 +105,18 @@ class Regression final : public SequenceTask {
     for (const RowOutcome& row : rows) variance += (row.expected - mean) * (row.expected - mean) / count;
     return variance;
   }
-
-  bool trains_;
-  HeadSource source_ = HeadSource::kNew;
-  std::string remark_ = "a new one for one number";
 };
 
 }  // namespace
 
-extern const TaskType kRegression{
-    .name = "regression",
-    .purpose = "regression",
-    .rows = {.format = RowFormat::kLabelledText,
-             .read_value = read_number,
-             .value_columns = kColumns,
-             .answer_key = "score"},
-    .problem_type = kRegressionProblem,
-    .hub = {.peft_task_type = "SEQ_CLS",
-            .architecture = "ForSequenceClassification",
-            .auto_class = "SequenceClassification",
-            .pipeline_tag = "text-classification",
-            .base_arguments =
-                "    num_labels=1,\n    problem_type=\"regression\",\n    ignore_mismatched_sizes=True,\n"},
-    .create = create_task<Regression>};
+extern const TaskType kRegression{.name = "regression",
+                                  .purpose = "regression",
+                                  .rows = {.format = RowFormat::kLabelledText,
+                                           .read_value = read_number,
+                                           .value_columns = kColumns,
+                                           .answer_key = "score"},
+                                  .problem_type = kRegressionProblem,
+                                  .hub = kOneNumberNames,
+                                  .create = create_task<Regression>};
 
 }  // namespace ringtune

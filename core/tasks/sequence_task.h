@@ -13,9 +13,9 @@ class SequenceTask : public Task {
 
   void add_head(Model& model, AdapterConfig* adapter, SavedAdapter* saved) const final;
   Example example_of(const Row& row) const override;
-  RowSize size_of(const Row& row) const final;
+  RowSize size_of(const Row& row) const override;
   void backpropagate(const Model& model, const Compute& compute, const Tensor& hidden,
-                     const PackedBatch& batch, const LossAccumulator& loss) const final;
+                     const PackedBatch& batch, const LossAccumulator& loss) const override;
   Tensor scores(const Model& model, const Compute& compute, const Tensor& states) const final;
 
  protected:

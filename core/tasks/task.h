@@ -19,9 +19,11 @@ namespace ringtune {
 
 class AdapterConfig;
 class JsonFields;
+class PreferenceLoss;
 class SavedAdapter;
 struct DataOptions;
 struct ModelOptions;
+struct PreferenceOptions;
 struct TrainingRecord;
 
 // What a task is made from. All of it outlives the task.
@@ -32,6 +34,7 @@ struct TaskSetup {
   const TrainingRecord* record;  // null unless ringtune saved the adapter or the model
   const ModelOptions& model_options;
   const DataOptions& data_options;
+  const PreferenceOptions& preference_options;
   bool trains;
 };
 
@@ -40,6 +43,7 @@ struct LossAccumulator {
   Tensor sum;             // one float on the device
   Tensor gradient_scale;  // one float too; it holds the division by the step's denominator
   int64_t chunk_rows;     // the most targets whose scores may exist at once
+  PreferenceFigures& figures;
 };
 
 // The tokens that a row puts into each stream, and the most targets that it can have.
@@ -47,6 +51,8 @@ struct RowSize {
   int64_t first = 0;
   int64_t second = 0;
   int64_t targets = 0;
+  int64_t texts = 1;   // in the first stream
+  int64_t shared = 0;  // tokens that both of those texts see
 };
 
 // Names, each with a number of rows.
@@ -75,6 +81,7 @@ class Task {
   // This must be cheap, since the memory planner asks it of every row.
   virtual RowSize size_of(const Row& row) const = 0;
   virtual int64_t scores_per_target() const = 0;
+  virtual bool allows_dropout() const { return true; }
   // What an example adds to the number that a step's summed loss is divided by.
   virtual double loss_denominator(const Example& example) const {
     return static_cast<double>(example.targets.size());
@@ -105,6 +112,17 @@ class Task {
   virtual nlohmann::ordered_json prediction(const Tensor& /*scores*/) const { return {}; }
   // The row's label, for preview. Null when the row's tokens are their own targets.
   virtual nlohmann::ordered_json label_of(const Row& /*row*/) const { return {}; }
+
+  // Preference tuning, whose loss is of whole rows and not of single targets.
+
+  // Null for the other tasks.
+  virtual const PreferenceLoss* preference_loss() const { return nullptr; }
+  // Scores each example from its targets' hidden states, without gradients.
+  virtual std::vector<RowScores> score_rows(const Model& /*model*/, const Compute& /*compute*/,
+                                            const Tensor& /*states*/, const PackedBatch& /*batch*/,
+                                            int64_t /*chunk_rows*/) const {
+    return {};
+  }
 
   // What is saved and reported.
 

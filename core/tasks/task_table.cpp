@@ -22,11 +22,13 @@ std::string one_of(const std::vector<std::string_view>& names) {
 
 }  // namespace
 
-extern const TaskType kCausalLm, kClassification, kMultiLabel, kRegression, kSeq2Seq;
+extern const TaskType kCausalLm, kClassification, kMultiLabel, kRegression, kSeq2Seq, kDpo, kOrpo, kCpo, kKto,
+    kReward;
 
 std::span<const TaskType* const> task_types() {
   // Of the tasks that share a format of rows or an architecture, the first is the usual one.
-  static constexpr std::array kTable{&kCausalLm, &kClassification, &kMultiLabel, &kRegression, &kSeq2Seq};
+  static constexpr std::array kTable{&kCausalLm, &kClassification, &kMultiLabel, &kRegression, &kSeq2Seq,
+                                     &kDpo,      &kOrpo,           &kCpo,        &kKto,        &kReward};
   return kTable;
 }
 
@@ -42,6 +44,10 @@ const TaskType& task_for_rows(RowFormat format) {
 
 const TaskType& generating_task(ModelKind kind) {
   return *first_that([&](const TaskType& type) { return type.generates_text && type.only_for == kind; });
+}
+
+const TaskType& task_that_scores_answers() {
+  return *first_that([](const TaskType& type) { return type.rows.scores_whole_texts; });
 }
 
 const TaskType& task_of_head(std::string_view problem_type) {

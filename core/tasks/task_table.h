@@ -19,6 +19,9 @@ const TaskType& task_for_rows(RowFormat format);
 // The task in which a model of this kind generates text.
 const TaskType& generating_task(ModelKind kind);
 
+// The task of a sequence head that learns from pairs.
+const TaskType& task_that_scores_answers();
+
 // The task of a sequence head with this problem_type, which may be empty.
 const TaskType& task_of_head(std::string_view problem_type);
 

@@ -24,6 +24,12 @@ struct HubNames {
   std::string_view base_arguments;
 };
 
+// Learning rates that replace those of supervised tuning, where they are above 0.
+struct DefaultRates {
+  double trl = 0;  // with TRL's defaults, and for training all weights
+  double adapter = 0;
+};
+
 // All that is known of a task before there is a model. Each task's file defines one.
 struct TaskType {
   std::string_view name;     // as the option `task` spells it
@@ -34,6 +40,8 @@ struct TaskType {
   std::string_view own_options;   // those that only some tasks take, with spaces between them
   bool generates_text = false;
   bool is_scored_by_generating = false;  // in `eval`, unless the user says otherwise
+  DefaultRates rates;
+  bool shuffles_once = false;  // so that each row keeps its neighbours in a batch
   HubNames hub;
   std::unique_ptr<Task> (*create)(const TaskSetup& setup);
 };

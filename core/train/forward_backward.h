@@ -26,7 +26,7 @@ class ForwardBackward {
         router_aux_loss_coef_(router_aux_loss_coef) {}
 
   // The sums must be zero. When memory runs out, it starts again on a leaner plan.
-  void operator()(const Step& step, const MicroBatch& examples) const;
+  PreferenceFigures operator()(const Step& step, const MicroBatch& examples) const;
 
   // Where one example's numbers stop being finite, as in "in layer 3", or empty if they do not. The sums are
   // zero before and after.
@@ -35,8 +35,8 @@ class ForwardBackward {
   const Compute& compute() const { return compute_; }
 
  private:
-  void run(const Step& step, const MicroBatch& examples,
-           const ActivationCheckpointing::Inspect& inspect) const;
+  PreferenceFigures run(const Step& step, const MicroBatch& examples,
+                        const ActivationCheckpointing::Inspect& inspect) const;
 
   const Compute& compute_;
   const Model& model_;

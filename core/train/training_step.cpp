@@ -20,12 +20,14 @@ StepReport TrainingStep::run(int64_t step) {
   const Device::Range range(compute.device, "step");
   const float loss_scale = optimizer_.loss_scale();
 
-  const GlobalBatch batch = next_.step == step ? std::exchange(next_, {}) : sampler_.batch_of(step);
+  const GlobalBatch batch = prepared_batch(step);
+  // The preparation ends in a wait for the other ranks, so it would hide a slow one.
+  const auto share_start = prepare_ ? std::chrono::steady_clock::now() : start;
   const ForwardBackward::Step scalars = begin(batch);
   share_multiplies_ = batch.multiplies[ranks_.rank()];
-  forward_backward_(scalars, own_share(batch));
+  const PreferenceFigures figures = forward_backward_(scalars, own_share(batch));
   next_ = sampler_.batch_of(step + 1);  // while a GPU is still busy with this one
-  const Update update = reduce_and_update(start);
+  const Update update = reduce_and_update(share_start);
 
   if (update.outcome == Update::Outcome::kApplied) non_finite_steps_ = 0;
   if (update.outcome == Update::Outcome::kNotFinite) {
@@ -42,7 +44,21 @@ StepReport TrainingStep::run(int64_t step) {
           .tokens = batch.tokens,
           .seconds = seconds_since(start),
           .peak_bytes = compute.device.peak_bytes(),
-          .driver_allocations = compute.device.profile() ? compute.device.driver_allocations() : 0};
+          .driver_allocations = compute.device.profile() ? compute.device.driver_allocations() : 0,
+          .figures = figures_of_all(figures)};
+}
+
+GlobalBatch TrainingStep::prepared_batch(int64_t step) {
+  GlobalBatch batch = next_.step == step ? std::exchange(next_, {}) : sampler_.batch_of(step);
+  if (prepare_) prepare_(batch);
+  return batch;
+}
+
+NamedFigures TrainingStep::figures_of_all(const PreferenceFigures& own) const {
+  if (!prepare_) return {};
+  PreferenceFigures all;
+  for (const PreferenceFigures& share : ranks_.all_gather(own)) all += share;
+  return all.named();
 }
 
 MicroBatch TrainingStep::own_share(const GlobalBatch& batch) const {
@@ -81,7 +97,7 @@ void TrainingStep::check_fit_to_save(int64_t step) {
   }
   if (non_finite_steps_ == 0) return;
   // If rows that were finite no longer are, the fault is with the weights and not with the last rows.
-  const GlobalBatch last_finite = sampler_.batch_of(step - non_finite_steps_);
+  const GlobalBatch last_finite = prepared_batch(step - non_finite_steps_);
   if (!find_non_finite_rows(last_finite, begin(last_finite), /*is_loss_finite=*/false).empty()) {
     throw SharedError(
         ExitStatus::kFailed,

@@ -18,16 +18,20 @@ namespace ringtune {
 // knows no task, no model family, no MPI and no CUDA. Its methods are collective.
 class TrainingStep {
  public:
+  // Collective. Gives a batch's examples what their loss needs to know of the reference and of one another.
+  using Preparation = std::function<void(GlobalBatch&)>;
+
   TrainingStep(Communicator& ranks, DistributedSampler sampler, const ForwardBackward& forward_backward,
                const GradientAllReduce& all_reduce, Optimizer& optimizer, uint64_t seed,
-               int64_t non_finite_steps)
+               int64_t non_finite_steps, Preparation prepare = nullptr)
       : ranks_(ranks),
         sampler_(std::move(sampler)),
         forward_backward_(forward_backward),
         all_reduce_(all_reduce),
         optimizer_(optimizer),
         seed_(seed),
-        non_finite_steps_(non_finite_steps) {}
+        non_finite_steps_(non_finite_steps),
+        prepare_(std::move(prepare)) {}
 
   // Steps count from 1. Throws SharedError when the numbers stay non-finite.
   StepReport run(int64_t step);
@@ -42,6 +46,8 @@ class TrainingStep {
   OptimizerProgress optimizer_progress() const { return optimizer_.progress(); }
 
  private:
+  GlobalBatch prepared_batch(int64_t step);
+  NamedFigures figures_of_all(const PreferenceFigures& own) const;
   MicroBatch own_share(const GlobalBatch& batch) const;
   ForwardBackward::Step begin(const GlobalBatch& batch);
   Update reduce_and_update(std::chrono::steady_clock::time_point start);
@@ -55,6 +61,7 @@ class TrainingStep {
   Optimizer& optimizer_;
   uint64_t seed_;
   int64_t non_finite_steps_;
+  Preparation prepare_;  // empty unless the task learns from preferences
   GlobalBatch next_;
   // The device's callback sets this time. The pointer is shared, because after a failure the callback may
   // outlive this object.

@@ -13,6 +13,7 @@ inline constexpr std::string_view kAdapterPrefix = "base_model.model.";
 class SavedAdapter {
  public:
   explicit SavedAdapter(const Path& folder);
+  explicit SavedAdapter(std::unique_ptr<TensorFile> file) : file_(std::move(file)) {}
 
   // A saved tensor's shape, or nothing when the adapter has no such tensor.
   std::optional<std::vector<int64_t>> shape_of(const std::string& name) const;

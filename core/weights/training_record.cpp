@@ -20,7 +20,10 @@ constexpr std::array kLengths{std::pair("max_length", &TrainingRecord::max_lengt
                               std::pair("max_target_length", &TrainingRecord::max_target_length)};
 constexpr std::array kTexts{std::pair("source_prefix", &TrainingRecord::source_prefix),
                             std::pair("source_lang", &TrainingRecord::source_lang),
-                            std::pair("target_lang", &TrainingRecord::target_lang)};
+                            std::pair("target_lang", &TrainingRecord::target_lang),
+                            std::pair("task", &TrainingRecord::task),
+                            std::pair("reference_model", &TrainingRecord::reference_model),
+                            std::pair("reference_commit", &TrainingRecord::reference_commit)};
 constexpr std::array kPromptForms{"plain", "chat", "alpaca"};
 
 void read_prompts_and_answers(const JsonFields& fields, TrainingRecord& record) {
@@ -76,6 +79,7 @@ std::optional<TrainingRecord> TrainingRecord::read(const Path& folder) {
   record.data_seed = fields.find<int64_t>("data_seed");
   record.keep_end = fields.get("keep_end", false);
   record.ignored_labels = fields.names("ignored_labels");
+  record.preference_settings = json_text(fields.child("preference").json());
   read_prompts_and_answers(fields, record);
   return record;
 }
@@ -108,6 +112,7 @@ std::string TrainingRecord::as_text() const {
     if (!(this->*member).empty()) record[name] = this->*member;
   }
   if (!ignored_labels.empty()) record["ignored_labels"] = ignored_labels;
+  if (!task.empty()) record["preference"] = OrderedJson::parse(preference_settings);
   return json_text(record, 2) + "\n";
 }
 

@@ -42,6 +42,12 @@ struct TrainingRecord {
   std::vector<std::string> classes;  // in the order of the head's outputs
   bool takes_indices = false;        // whether the labels 0, 1, ... stood for them
   std::optional<double> threshold;   // only a head that gives several labels has one
+
+  // These are of preference tuning only.
+  std::string task;
+  std::string preference_settings;  // a JSON object
+  std::string reference_model;      // that a whole model was trained from
+  std::string reference_commit;
 };
 
 }  // namespace ringtune

@@ -37,6 +37,7 @@ struct Part {
   int64_t key_head;
   Span queries;
   int64_t keys;
+  int64_t first_query;  // the position of the sequence's first query, if its earlier tokens have only keys
 };
 
 // Splits the work into parts, the largest first.
@@ -45,10 +46,11 @@ std::vector<Part> parts_of(const BlockAttention& call, int64_t most_queries) {
   for (int64_t sequence = 0; sequence + 1 < std::ssize(call.query_offsets); ++sequence) {
     const int64_t queries = call.query_offsets[sequence + 1] - call.query_offsets[sequence];
     const int64_t keys = call.key_offsets[sequence + 1] - call.key_offsets[sequence];
-    for (int64_t first = 0; first < queries; first += most_queries) {
-      const int64_t end = std::min(first + most_queries, queries);
+    const int64_t start = call.causal ? keys - queries : 0;
+    for (int64_t first = start; first < start + queries; first += most_queries) {
+      const int64_t end = std::min(first + most_queries, start + queries);
       for (int64_t head = 0; head < call.key_heads; ++head)
-        parts.push_back({sequence, head, {first, end}, call.causal ? end : keys});
+        parts.push_back({sequence, head, {first, end}, call.causal ? end : keys, start});
     }
   }
   std::ranges::sort(parts, {}, [](const Part& part) { return -part.queries.size() * part.keys; });
@@ -93,7 +95,9 @@ class Walk {
     const int64_t repeats = call.heads / call.key_heads;
     return {part_.key_head * repeats, (part_.key_head + 1) * repeats};
   }
-  int64_t token_of(int64_t query) const { return call.query_offsets[part_.sequence] + query; }
+  int64_t token_of(int64_t query) const {
+    return call.query_offsets[part_.sequence] + query - part_.first_query;
+  }
   Matrix of_queries(const PackedHeads& all, Span queries, int64_t head) const {
     return all.from(token_of(queries.first), head);
   }

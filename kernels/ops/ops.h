@@ -20,6 +20,7 @@
 #include "kernels/ops/nf4.h"
 #include "kernels/ops/rms_norm.h"
 #include "kernels/ops/rope.h"
+#include "kernels/ops/score_tokens.h"
 
 struct CUstream_st;
 
@@ -30,7 +31,7 @@ using Op = std::variant<AdamW, AdamW8Bit, CachedAttention, CausalConv, ChooseTok
                         Dropout, FillUniform, Fp8Quantize, GeluBackward, GeluForward, GluBackward, GluForward,
                         L2Norm, LayerNormBackward, LayerNormForward, LoraAForward, LoraAInputGradient,
                         LoraAWeightGradient, Nf4Expand, Nf4Quantize, Nf4QuantizeScales, RmsNormBackward,
-                        RmsNormForward, RopeBackward, RopeForward>;
+                        RmsNormForward, RopeBackward, RopeForward, ScoreTokens>;
 
 namespace cpu {
 void run(const AdamW& op);
@@ -60,6 +61,7 @@ void run(const RmsNormBackward& op);
 void run(const RmsNormForward& op);
 void run(const RopeBackward& op);
 void run(const RopeForward& op);
+void run(const ScoreTokens& op);
 }  // namespace cpu
 
 namespace cuda {
@@ -91,6 +93,7 @@ void run(const RmsNormBackward& op, Stream stream);
 void run(const RmsNormForward& op, Stream stream);
 void run(const RopeBackward& op, Stream stream);
 void run(const RopeForward& op, Stream stream);
+void run(const ScoreTokens& op, Stream stream);
 }  // namespace cuda
 
 }  // namespace ringtune

@@ -17,7 +17,7 @@ struct Command {
   void (*run)(const Invocation&);
   bool uses_devices;
   std::vector<std::string_view> unused_groups;  // of options, which its help leaves out
-  Defaults defaults = Defaults::kRingtune;
+  CommandDefaults defaults;
 };
 
 // Returns null when no command has this name.

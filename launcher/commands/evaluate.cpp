@@ -2,11 +2,13 @@
 
 #include "core/infer/prediction_file.h"
 #include "core/options/output_options.h"
+#include "core/options/preference_options.h"
 #include "core/support/error.h"
 #include "distributed/collectives/together.h"
 #include "launcher/commands/command.h"
 #include "launcher/job/job_result.h"
 #include "launcher/job/loaded_model.h"
+#include "launcher/job/reference_model.h"
 
 namespace ringtune {
 
@@ -22,6 +24,13 @@ void evaluate(const Invocation& invocation) {
   Worker worker(world, asked.device(), invocation.open_device);
   Job job = open_job(world, asked, {JobKind::kEvaluate, worker.spec()});
   JobWeights weights(world, job);
+  if (job.has_reference() && !job.adapter) {
+    score_with_reference_model(world, worker, job, weights.reference_scores());
+  } else if (!job.options.preference().ref_model.empty()) {
+    throw SharedError(
+        ExitStatus::kBadInput,
+        "ref_model is for a whole model. An adapter brings its own reference: leave the option out.");
+  }
   LoadedModel model(world, worker, job, weights);
 
   // Only train takes signals, so nothing cuts this short.

@@ -43,9 +43,11 @@ bool chooses_4_bits(const Invocation& invocation, const Options& options,
   scoring.dtype = Precision::kAuto;  // the option is that of the files
   scoring.predict_with_generate = false;
   Worker worker(invocation.world, scoring, invocation.open_device);
-  worker.take_dtype(
-      resolve_options(invocation.world, FrozenOptions(scoring), {JobKind::kEvaluate, worker.spec()})
-          .options.device());
+  const ResolvedJob resolved =
+      resolve_options(invocation.world, FrozenOptions(scoring), {JobKind::kEvaluate, worker.spec()});
+  // Such a loss is of differences, in which the base's own quality cancels.
+  if (is_preference(resolved.task_type->rows.format)) return false;
+  worker.take_dtype(resolved.options.device());
   const auto loss_on = [&](bool in_4_bits) {
     const double loss =
         FileBackedModel(invocation.world, on_base(scoring, in_4_bits), JobKind::kEvaluate, worker.compute())

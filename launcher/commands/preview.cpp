@@ -17,19 +17,33 @@ namespace {
 constexpr int64_t kRowsShown = 5;
 constexpr TokenId kUntrained = -100;
 
+std::vector<TokenId> labels_of(const Sequence& sequence) {
+  std::vector<TokenId> labels(sequence.ids.size());
+  std::ranges::transform(sequence.ids, sequence.trained, labels.begin(),
+                         [](TokenId id, uint8_t trained) { return trained != 0 ? id : kUntrained; });
+  return labels;
+}
+
 void print_for_programs(const Job& job) {
+  const RowFormat format = job.task_type->rows.format;
   for (int64_t index = 0; index < job.data.size(); ++index) {
     const Row row = job.data.row(index);
-    fmt::print("{{\"input_ids\":[{}],", fmt::join(row.sequences.front().ids, ","));
-    if (const OrderedJson label = job.task->label_of(row); !label.is_null()) {
-      fmt::print("\"label\":{}}}\n", label.dump());
-      continue;
+    std::vector<std::string> fields;
+    const auto add = [&](std::string_view name, std::span<const TokenId> ids) {
+      fields.push_back(fmt::format("\"{}\":[{}]", name, fmt::join(ids, ",")));
+    };
+    if (format == RowFormat::kPairs) {
+      add("chosen_ids", row.sequences.front().ids);
+      add("chosen_labels", labels_of(row.sequences.front()));
+      add("rejected_ids", row.sequences.back().ids);
+      add("rejected_labels", labels_of(row.sequences.back()));
+    } else {
+      add("input_ids", row.sequences.front().ids);
+      if (format != RowFormat::kLabelledText) add("labels", labels_of(row.sequences.back()));
     }
-    const Sequence& sequence = row.sequences.back();
-    std::vector<TokenId> labels(sequence.ids.size());
-    std::ranges::transform(sequence.ids, sequence.trained, labels.begin(),
-                           [](TokenId id, uint8_t trained) { return trained != 0 ? id : kUntrained; });
-    fmt::print("\"labels\":[{}]}}\n", fmt::join(labels, ","));
+    if (const OrderedJson label = job.task->label_of(row); !label.is_null())
+      fields.push_back("\"label\":" + label.dump());
+    fmt::print("{{{}}}\n", fmt::join(fields, ","));
   }
 }
 
@@ -67,8 +81,11 @@ void print_for_people(const Job& job) {
     const Example example = job.task->example_of(row);
     fmt::print("\n--- row {} of {}: {} tokens, {} trained\n", index + 1, data.size(), example.tokens(),
                example.targets.size());
-    for (const Sequence& sequence : row.sequences)
+    for (const Sequence& sequence : row.sequences) {
+      if (job.task_type->rows.format == RowFormat::kPairs)
+        fmt::print("{}:\n", &sequence == &row.sequences.front() ? "chosen" : "rejected");
       fmt::print("{}\n", highlighted(sequence, tokenizer, colour));
+    }
     if (const OrderedJson label = job.task->label_of(row); !label.is_null())
       fmt::print("{}\n",
                  marked(log::printable(label.is_string() ? label.get<std::string>() : label.dump()), colour));

@@ -35,6 +35,28 @@ void check_start(const Resumption& resumption, const Job& job, const Parameters&
                       SavePolicy(job.options.checkpoint(), batches).count_in(batches.total_steps() - step));
 }
 
+// Collective. Call it while the model still has the weights that the run began with.
+void prepare_reference(Communicator& world, const Job& job, JobWeights& weights,
+                       const PreferenceScorer& scorer, const Resumption& resumption,
+                       const SavedTensors* saved, Fingerprints& fingerprints) {
+  const activity::PhaseScope phase({"preparing the reference"});
+  const std::optional<RunState>& state = resumption.state();
+  if (state) {
+    as_first_rank(world, [&] {
+      weights.reference_scores().load(
+          resumption.checkpoint(), state->fingerprints.at("eval_data") == fingerprints.get().at("eval_data"));
+    });
+    weights.reference_scores().broadcast(world);
+    SavedTensors::load_reference(saved, world, weights.parameters());
+  }
+  if (const FrozenCopy* frozen = weights.frozen_copy()) {
+    frozen->renew();
+    return;
+  }
+  scorer.score_as_reference(job.batches(), state ? state->step + 1 : 1);
+  scorer.score_as_reference();
+}
+
 void forget_evaluations(RunState& state, const EvaluationOptions& evaluation) {
   // To keep the best there must be a score, even if no step is left.
   state.evaluation = {.last_step = evaluation.load_best_model_at_end ? 0 : state.evaluation.last_step};
@@ -90,6 +112,9 @@ void train(const Invocation& invocation) {
         LrScheduler(options.optimizer(), batches.total_steps()), model.facts().plan.offload_optimizer);
   });
   const WholeState whole_state(world, worker->ranks(), worker->device(), parameters, *optimizer);
+  const PreferenceScorer* scorer = model.preference_scorer();
+  if (job->has_reference())
+    prepare_reference(world, *job, weights, *scorer, *resumption, saved.get(), fingerprints);
   if (state.step > 0) {
     const activity::PhaseScope phase({"loading the checkpoint"});
     log::note(fmt::format("Resuming after step {}, from {}", state.step, resumption->checkpoint().string()));
@@ -100,11 +125,13 @@ void train(const Invocation& invocation) {
       forget_evaluations(state, options.evaluation());
   }
 
+  TrainingStep::Preparation prepare;
+  if (scorer != nullptr) prepare = [scorer](GlobalBatch& batch) { scorer->prepare(batch); };
   TrainingStep step(worker->ranks(),
                     {batches, job->data, *job->task, job->model->block_costs(), world.size()},
                     {worker->compute(), *job->model, *job->task, parameters, model.training_plans(),
                      options.optimizer().router_aux_loss_coef.value_or(0)},
-                    *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps);
+                    *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps, prepare);
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);
   const Saver saver(world, *job, weights, whole_state, worker->device(), *resumption);

@@ -12,6 +12,7 @@
 #include "core/support/json.h"
 #include "core/support/log.h"
 #include "core/support/units.h"
+#include "core/tasks/preference_loss.h"
 #include "core/train/evaluation_policy.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/added_tokens.h"
@@ -53,6 +54,7 @@ Job read_job(ResolvedJob resolved, const JobRequest& request) {
                                     .record = job.record ? &*job.record : nullptr,
                                     .model_options = options.model(),
                                     .data_options = options.data(),
+                                    .preference_options = options.preference(),
                                     .trains = job.trains()});
   read_data(job);
   job.task->add_head(*job.model, job.adapter ? &*job.adapter : nullptr, job.saved_adapter.get());
@@ -91,6 +93,11 @@ void check_schedule(const Job& job) {
   }
   if (warmup >= steps)
     log::warn(fmt::format("the warm-up of {} steps outlasts the run of {}.", warmup, steps));
+  if (const PreferenceLoss* loss = job.task->preference_loss();
+      loss != nullptr && loss->needs().kl && batches.batch_size() < 2)
+    reject(
+        "this loss sets each prompt beside another row's answer, so global_batch_size must be at least 2. "
+        "Raise it.");
   const EvaluationPolicy checked(options, batches, job.metrics());
 }
 
@@ -102,6 +109,10 @@ void require_same_options(Communicator& world, const FrozenOptions& options) {
 }
 
 }  // namespace
+
+bool Job::has_reference() const {
+  return task->preference_loss() != nullptr && task->preference_loss()->needs().reference;
+}
 
 std::vector<Metric> Job::metrics() const {
   return eval_data.size() > 0 ? metric_names(*task, generation.has_value()) : std::vector<Metric>();

@@ -46,6 +46,8 @@ struct Job : ResolvedJob {
   std::vector<std::string> warnings;
 
   bool trains() const { return kind == JobKind::kTrain; }
+  // Whether the loss compares the model with the one that training began with.
+  bool has_reference() const;
   BatchSampler batches() const { return {options.batch(), data.size()}; }
   // The metrics that its evaluations give. None if it has no rows to evaluate on.
   std::vector<Metric> metrics() const;

@@ -60,8 +60,9 @@ PreparedData read_main_rows(Job& job, DataRole role, bool keeps_answers) {
 }
 
 void split_off_evaluation_rows(Job& job, const PreparedData& main) {
-  const Split split = hold_out(main.dataset, job.options.evaluation().eval_split,
-                               job.options.batch().seed_of_rows(), job.data.stratum_of_label);
+  const Split split =
+      hold_out(main.dataset, job.options.evaluation().eval_split, job.options.batch().seed_of_rows(),
+               job.data.stratum_of_label, is_preference(job.task_type->rows.format));
   job.data = job.task->with_labels(split.train, main.labels);
   job.eval_data = job.task->with_labels(split.eval, main.labels);
   job.notes.push_back(fmt::format(
@@ -95,7 +96,9 @@ void require_prompts(const TaskData& data) {
 
 bool wants_generated_text(const Job& job) {
   const FrozenOptions& options = job.options;
-  if (!job.task_type->generates_text || job.kind == JobKind::kMerge) return false;
+  if (!job.task_type->generates_text || is_preference(job.task_type->rows.format) ||
+      job.kind == JobKind::kMerge)
+    return false;
   if (job.kind == JobKind::kPredict) return true;
   if (options.data().eval_file.empty() && options.evaluation().eval_split == 0) return false;
   const std::string metric = ascii_lower(options.evaluation().metric_for_best_model);

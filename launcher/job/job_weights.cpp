@@ -30,7 +30,10 @@ void check_base(const Job& job, const std::string& fingerprint) {
 
 }  // namespace
 
-JobWeights::JobWeights(Communicator& world, Job& job) : job_(job) {
+JobWeights::JobWeights(Communicator& world, Job& job)
+    : job_(job),
+      reference_scores_(job.has_reference() ? job.data.size() : 0,
+                        job.has_reference() ? job.eval_data.size() : 0) {
   const activity::PhaseScope phase({"fetching the weights"});
   const FrozenOptions& options = job.options;
   Layers& layers = job.model->layers();
@@ -140,6 +143,19 @@ void JobWeights::load_to_host(Communicator& world, const Compute& compute, const
   });
 }
 
+// The reference is the adapter that ringtune or TRL kept beside this one. Without one it is the base, which
+// is what the parameters give before any adapter is loaded.
+void JobWeights::freeze_reference_of_result(Device& device) {
+  const Path folder = job_.options.model().adapter;
+  for (const Path& file : {folder / kReferenceAdapterFile, folder / "ref" / kAdapterWeightsFile}) {
+    if (std::error_code absent; !exists(file, absent)) continue;
+    SavedAdapter(std::make_unique<SafetensorsFile>(file)).load(parameters_, device);
+    break;
+  }
+  parameters_.refresh_values();
+  frozen_copy_ = std::make_unique<FrozenCopy>(parameters_);
+}
+
 void JobWeights::load(const Compute& compute, WeightStorage storage, Shard shard) {
   parameters_.allocate(compute, job_.trains(), shard);
   load_base_weights(
@@ -147,12 +163,15 @@ void JobWeights::load(const Compute& compute, WeightStorage storage, Shard shard
       weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage),
       compute.device, streamed_.get());
   storage_ = storage;
+  const bool freezes = job_.has_reference() && job_.adapter;
+  if (freezes && !job_.trains()) freeze_reference_of_result(compute.device);
   if (job_.saved_adapter) {
     job_.saved_adapter->load(parameters_, compute.device);
   } else {
     initialise_lora(job_.options.batch().seed, parameters_, compute.device);
   }
   parameters_.refresh_values();
+  if (freezes && job_.trains()) frozen_copy_ = std::make_unique<FrozenCopy>(parameters_);
   compute.device.synchronize();
 }
 

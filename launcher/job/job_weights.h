@@ -1,8 +1,10 @@
 #pragma once
 
+#include "core/checkpoint/reference_scores.h"
 #include "core/memory/plan.h"
 #include "core/support/shared_memory.h"
 #include "core/weights/base_weights.h"
+#include "core/weights/frozen_copy.h"
 #include "core/weights/streamed_weights.h"
 #include "launcher/job/job.h"
 
@@ -18,6 +20,11 @@ class JobWeights {
   const WeightSource& source() const { return *source_; }
   const std::string& base_fingerprint() const { return base_fingerprint_; }
 
+  // In a job with a reference: its scores so far, and once an adapter is loaded, its frozen copy.
+  ReferenceScores& reference_scores() { return reference_scores_; }
+  const ReferenceScores& reference_scores() const { return reference_scores_; }
+  const FrozenCopy* frozen_copy() const { return frozen_copy_.get(); }
+
   // Collective, for a node's ranks load its streamed weights together.
   void load_to_host(Communicator& world, const Compute& compute, const Plan& plan);
   void load(const Compute& compute, WeightStorage storage, Shard shard = {});
@@ -27,11 +34,14 @@ class JobWeights {
  private:
   // Collective. Trains the EOS token's rows too, if LoRA alone could not teach the model to stop.
   void make_eos_trainable(Communicator& world);
+  void freeze_reference_of_result(Device& device);
 
   Job& job_;
   WeightStorage storage_ = WeightStorage::kCompact;
   std::string base_fingerprint_;
   Parameters parameters_;
+  ReferenceScores reference_scores_;
+  std::unique_ptr<FrozenCopy> frozen_copy_;
   std::unique_ptr<WeightSource> source_;
   // These are null unless a rank of this node streams.
   std::unique_ptr<SharedMemory> host_memory_;

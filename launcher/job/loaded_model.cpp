@@ -9,6 +9,7 @@
 #include "core/layers/product_check.h"
 #include "core/memory/plan_text.h"
 #include "core/options/batch_options.h"
+#include "core/options/data_options.h"
 #include "core/options/memory_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
@@ -68,6 +69,10 @@ LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, Jo
       generator_ = std::make_unique<Generator>(inference(), *job.generation, job.tokenizer.load(),
                                                job.options.batch().seed);
   });
+  if (job.task->preference_loss() == nullptr) return;
+  scorer_ = std::make_unique<PreferenceScorer>(PreferenceScorer::Setting{
+      world, inference(), *inference_plans_, job.data, job.eval_data, weights.reference_scores(),
+      weights.frozen_copy(), job.options.data().max_length.value_or(job.model->traits().max_positions)});
 }
 
 void LoadedModel::plan(const Worker& worker, JobWeights& weights) {
@@ -124,14 +129,23 @@ void LoadedModel::adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan
   inference_plans_ = keeper(job_.trains() ? ", evaluating," : "");
 }
 
-std::optional<nlohmann::ordered_json> LoadedModel::evaluate() {
-  const activity::PhaseScope phase({"evaluating"});
-  const auto start = std::chrono::steady_clock::now();
+std::optional<EvalSums> LoadedModel::evaluation_sums() {
+  if (scorer_) {
+    std::optional<std::vector<PreferenceScorer::Scored>> own;
+    together(world_, [&] { own = scorer_->evaluate_share(); });
+    return scorer_->sum_over_ranks(own);
+  }
   std::optional<EvalSums> own;
   together(world_, [&] {
     own = evaluate_share(inference(), generator_.get(), *inference_plans_, job_.eval_data, world_.position());
   });
-  const std::optional<EvalSums> sums = sum_over_ranks(world_, own);
+  return sum_over_ranks(world_, own);
+}
+
+std::optional<nlohmann::ordered_json> LoadedModel::evaluate() {
+  const activity::PhaseScope phase({"evaluating"});
+  const auto start = std::chrono::steady_clock::now();
+  const std::optional<EvalSums> sums = evaluation_sums();
   if (!sums) return std::nullopt;
 
   nlohmann::ordered_json metrics = metrics_of(*job_.task, *sums);

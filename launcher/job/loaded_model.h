@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/infer/generator.h"
+#include "core/infer/preference_scorer.h"
 #include "core/memory/plan_keeper.h"
 #include "core/report/header.h"
 #include "launcher/job/job_weights.h"
@@ -24,6 +25,9 @@ class LoadedModel {
   PlanKeeper& training_plans() { return *training_plans_; }
   int64_t memory_recoveries() const { return training_plans_->recoveries() + inference_plans_->recoveries(); }
 
+  // Null unless the task learns from preferences.
+  const PreferenceScorer* preference_scorer() const { return scorer_.get(); }
+
   // Collective. The metrics of the evaluation rows, the same on every rank. Nothing if a signal cut it short.
   std::optional<nlohmann::ordered_json> evaluate();
 
@@ -36,6 +40,7 @@ class LoadedModel {
   // Collective, since the ranks must agree on sharding.
   void plan(const Worker& worker, JobWeights& weights);
   void adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan, JobWeights& weights);
+  std::optional<EvalSums> evaluation_sums();
   Inference inference() const { return {compute_, *job_.model, *job_.task, inference_plans_->plan()}; }
 
   Communicator& world_;
@@ -45,6 +50,7 @@ class LoadedModel {
   std::unique_ptr<PlanKeeper> training_plans_;
   std::unique_ptr<PlanKeeper> inference_plans_;
   std::unique_ptr<Generator> generator_;  // null when the job generates no text
+  std::unique_ptr<PreferenceScorer> scorer_;
 };
 
 }  // namespace ringtune

@@ -11,6 +11,7 @@
 #include "core/options/memory_options.h"
 #include "core/support/json.h"
 #include "core/support/units.h"
+#include "core/tasks/preference_loss.h"
 #include "core/weights/trained_weights.h"
 #include "models/families.h"
 
@@ -53,7 +54,7 @@ class WorkloadTally {
 
  private:
   void add(const Row& row, bool fills_steps) {
-    const auto [first, second, targets] = task_.size_of(row);
+    const auto [first, second, targets, texts, shared] = task_.size_of(row);
     if (first + second > most_tokens_) return;
     const auto tokens = static_cast<double>(first + second);
     load_.longest_row = std::max(load_.longest_row, first + second);
@@ -61,6 +62,8 @@ class WorkloadTally {
     load_.least_second_share = std::min(load_.least_second_share, static_cast<double>(second) / tokens);
     load_.most_second_share = std::max(load_.most_second_share, static_cast<double>(second) / tokens);
     load_.targets_per_token = std::max(load_.targets_per_token, static_cast<double>(targets) / tokens);
+    load_.keys_per_token = std::max(load_.keys_per_token, 1 + static_cast<double>(shared) / tokens);
+    load_.sequences_per_row = std::max(load_.sequences_per_row, texts);
     if (!fills_steps) return;
 
     rows_ += 1;
@@ -127,6 +130,12 @@ void add_streaming(const HostLayout& layout, MemoryNeeds& needs) {
   }
 }
 
+// In the first epoch, when the reference has scored nothing yet.
+int scoring_passes(const Job& job) {
+  if (!job.has_reference()) return 0;
+  return job.task->preference_loss()->needs().kl ? 3 : 1;
+}
+
 MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters, const WeightSource& source,
                      const TrainingMethod& method, const DeviceSpec& device) {
   const Layers& layers = model.layers();
@@ -154,6 +163,9 @@ MemoryNeeds needs_of(const Job& job, Model& model, const Parameters& parameters,
       .loading_bytes = loading_bytes(layers, source, format(WeightStorage::kCompact)),
       .trained_values = parameters.length(),
       .trains_all_weights = job.trains() && !method.peft.use_peft,
+      .has_frozen_copy =
+          job.has_reference() && (job.trains() ? method.peft.use_peft : job.adapter.has_value()),
+      .scoring_passes = scoring_passes(job),
       .blocks = model.block_costs(),
       .scores_per_target = job.task->scores_per_target(),
       .workload = workload_of(job, device.ranks)};

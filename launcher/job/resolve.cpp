@@ -5,6 +5,7 @@
 #include "core/batching/batch_sampler.h"
 #include "core/checkpoint/earlier_run.h"
 #include "core/options/options.h"
+#include "core/options/preference_settings.h"
 #include "core/options/trl_defaults.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
@@ -143,11 +144,31 @@ void take_balance_loss(const Model::Traits& traits, const TaskType& task, Option
     options.router_aux_loss_coef = traits.router_aux_loss_coef;
 }
 
+// Null unless the rows or the weights are those of preference tuning. `recorded` is the weights' own task.
+const TaskType* preference_task(std::optional<RowFormat> format, const TaskType* recorded,
+                                bool has_sequence_head, JobKind kind) {
+  if (recorded != nullptr && !recorded->generates_text &&
+      (kind != JobKind::kTrain || format == RowFormat::kPairs))
+    return recorded;
+  if (!format || !is_preference(*format)) return nullptr;
+  if (has_sequence_head) return format == RowFormat::kPairs ? &task_that_scores_answers() : nullptr;
+  const bool fits = recorded != nullptr && (format == RowFormat::kPairs || recorded->rows.format == format);
+  return fits && kind == JobKind::kEvaluate ? recorded : &task_for_rows(*format);
+}
+
 const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits, const Options& options,
                             JobKind kind) {
   if (options.task != kAutoTask) return *find_task(options.task);
 
+  const bool has_targets = kind == JobKind::kTrain || kind == JobKind::kEvaluate;
+  const std::optional<RowFormat> format =
+      has_targets ? infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder())
+                  : std::nullopt;
   const TaskType* of_weights = job.adapter ? find_task(job.adapter->settings().task_type) : nullptr;
+  const bool scores = of_weights != nullptr ? !of_weights->generates_text : has_sequence_head(*job.config);
+  if (const TaskType* task =
+          preference_task(format, job.record ? find_task(job.record->task) : nullptr, scores, kind))
+    return *task;
   if (of_weights != nullptr && of_weights->generates_text) return *of_weights;
   if (!options.label_columns.empty()) return task_of_head(kMultiLabelProblem);
   const auto of_head = [&](const SavedAdapter* adapter) -> const TaskType& {
@@ -159,11 +180,7 @@ const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits,
 
   const TaskType& of_base = of_head(nullptr);
   const bool goes_by_columns = kind == JobKind::kTrain || (kind == JobKind::kEvaluate && !job.record);
-  const TaskType* of_columns = nullptr;
-  if (goes_by_columns) {
-    if (const auto format = infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder()))
-      of_columns = &task_for_rows(*format);
-  }
+  const TaskType* of_columns = goes_by_columns && format ? &task_for_rows(*format) : nullptr;
   // A column such as "score" does not tell the task, but a model whose head gives one number does.
   const bool has_labels = of_columns != nullptr && !of_columns->generates_text;
   if (has_labels ? of_base.rows.has_label_sets : of_base.rows.read_value != nullptr) return of_base;
@@ -185,6 +202,37 @@ void check_own_options(const TaskType& task, const Options& options) {
     if (is_set && std::ranges::count(split_words(task.own_options), name) == 0)
       reject("{} does not apply to the task {}. Leave the option out, or set task.", name, task.name);
   }
+}
+
+void take_preference_options(const TaskType& task, const std::optional<TrainingRecord>& record, JobKind kind,
+                             Options& options) {
+  const Words own = split_words(task.own_options);
+  const Words of_all =
+      split_words("chosen_column rejected_column max_prompt_length max_completion_length disable_dropout");
+  const OrderedJson settings = preference_settings(options);
+  for (const auto& [name, value] : settings.items()) {
+    if (std::ranges::count(own, name) > 0 ||
+        (is_preference(task.rows.format) && std::ranges::count(of_all, name) > 0))
+      continue;
+    reject("{} is {}, but does not apply to the task {}. Leave the option out, or set task.{}", name,
+           json_text(value), task.name, name == "alpha" ? " For LoRA's, write lora_alpha." : "");
+  }
+  if (kind == JobKind::kEvaluate && record && record->task == task.name)
+    fill_in_preference_settings({Json::parse(record->preference_settings), kRecordFile}, options);
+  if (!is_preference(task.rows.format)) return;
+
+  if (kind == JobKind::kTrain && !options.ref_model.empty())
+    reject(
+        "ref_model is only for eval. In training, the reference is the model before the first step: leave it "
+        "out.");
+  if (options.predict_with_generate.value_or(false))
+    reject("predict_with_generate: preference data has no one answer to compare with. Leave the option out.");
+  const double rate =
+      options.defaults == Defaults::kTrl || !options.use_peft ? task.rates.trl : task.rates.adapter;
+  if (!options.given.contains("learning_rate") && rate > 0) options.learning_rate = rate;
+  options.shuffles_once = task.shuffles_once;
+  // The header compares what is not given with the defaults of supervised tuning.
+  options.given.insert({"learning_rate", "assistant_only_loss"});
 }
 
 void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& options) {
@@ -267,6 +315,13 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
 
     job->task_type = &choose_task(*job, traits, options, request.kind);
     take_task(*job->task_type, traits.kind, request.kind, options);
+    if (trains || request.kind == JobKind::kEvaluate) {
+      take_preference_options(*job->task_type, record, request.kind, options);
+    } else if (job->task_type->generates_text) {
+      // Whatever it was tuned on, it answers and merges as a language model.
+      job->task_type = &generating_task(traits.kind);
+      options.task = job->task_type->name;
+    }
     take_balance_loss(traits, *job->task_type, options);
 
     if (request.device) take_from_devices(*request.device, traits, options);

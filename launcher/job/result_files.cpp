@@ -4,8 +4,10 @@
 #include "core/generate/taught_config.h"
 #include "core/options/batch_options.h"
 #include "core/options/data_options.h"
+#include "core/options/model_options.h"
 #include "core/options/output_options.h"
 #include "core/options/peft_options.h"
+#include "core/options/preference_settings.h"
 #include "core/support/units.h"
 #include "core/weights/plain_model.h"
 #include "core/weights/saved_tokenizer.h"
@@ -28,10 +30,23 @@ TrainingRecord record_of(const Job& job) {
                         .source_prefix = data.source_prefix,
                         .source_lang = data.source_lang,
                         .target_lang = data.target_lang,
-                        .prompts = job.task_type->generates_text ? std::optional(job.prompts) : std::nullopt,
+                        .prompts = job.task_type->rows.format != RowFormat::kLabelledText
+                                       ? std::optional(job.prompts)
+                                       : std::nullopt,
                         .eos_id = job.eos_id,
                         .answers = job.answers};
   job.task->add_to_record(record);
+  if (job.task->preference_loss() == nullptr) return record;
+  record.task = job.task_type->name;
+  OrderedJson settings = preference_settings(job.options.all());
+  settings.erase("ref_model");
+  record.preference_settings = json_text(settings);
+  if (job.has_reference() && !job.adapter) {
+    const std::string& name = job.options.model().model_name_or_path;
+    record.reference_commit = job.files.commit();
+    record.reference_model =
+        record.reference_commit.empty() ? std::filesystem::absolute(name).string() : name;
+  }
   return record;
 }
 

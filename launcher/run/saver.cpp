@@ -66,6 +66,7 @@ Saver::Saver(Communicator& world, const Job& job, const JobWeights& weights, con
              Device& device, Resumption& output_dir)
     : world_(world),
       job_(job),
+      weights_(weights),
       parameters_(weights.parameters()),
       state_(state),
       device_(device),
@@ -122,6 +123,7 @@ void Saver::write_weights(FolderWriter& writer) const {
     return;
   }
   save_adapter(writer, job_.model->layers(), parameters_, carried_, device_);
+  if (job_.saved_adapter && weights_.frozen_copy() != nullptr) weights_.frozen_copy()->save(writer, device_);
   companions_.write_to(writer);
   writer.add_text(kAdapterConfigFile, adapter_config_);
 }
@@ -152,6 +154,7 @@ void Saver::restore_best() const {
 void Saver::write_checkpoint(FolderWriter& writer, const RunState& state, const RunReport& report) const {
   write_weights(writer);
   save_moments(writer, state_, device_);
+  if (job_.has_reference()) weights_.reference_scores().save(writer);
   report.copy_metrics_to(writer);
   if (!job_.options.evaluation().load_best_model_at_end || !state.evaluation.best_score) return;
   BestFolder best(writer);

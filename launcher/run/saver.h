@@ -38,6 +38,7 @@ class Saver {
 
   Communicator& world_;
   const Job& job_;
+  const JobWeights& weights_;
   const Parameters& parameters_;
   const WholeState& state_;
   Device& device_;

@@ -14,7 +14,7 @@ from tests.support import agreement
 from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, GEMMA4_SHARING, MIXTURES, QWEN3_5
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
-from tests.support.tiny import make_tiny
+from tests.support.tiny import make_tiny, with_preferences
 
 CLASSIFIER_ROWS = 64
 MODELS = {
@@ -196,6 +196,31 @@ def test_fp8_with_few_rows_and_a_wide_matrix(tmp_path):
     job = {**model.options, "eval_file": model.data, "fp8": True, "micro_batch_tokens": 127}
     (found,), (expected,) = answers("eval", **job, device=DEVICE, nproc=1), answers("eval", **job)
     assert found["eval_loss"] == pytest.approx(expected["eval_loss"], rel=agreement.FP8.loss)
+
+
+@pytest.mark.parametrize(
+    ("model", "task", "dtype", "attention"),
+    [
+        ("aligned-llama", "dpo", "bfloat16", "flash"),
+        ("aligned-llama", "dpo", "float16", "efficient"),
+        ("mistral", "orpo", "bfloat16", "flash"),
+        ("gemma2", "cpo", "float32", "efficient"),
+        ("aligned-llama", "kto", "float32", "efficient"),
+        ("qwen2-regression", "reward", "float32", "efficient"),
+    ],
+)
+def test_preferences(model, task, dtype, attention, models, tmp_path, show):
+    """A pair's second answer has fewer queries than keys, which each kernel must line up at their end."""
+    skip_unless_supported(dtype, attention)
+    job = {
+        **with_preferences(models[model], task).options,
+        **agreement.SHOW_GRADIENTS,
+        "global_batch_size": 12,
+    }
+    expected = train(tmp_path / "expected", device="cpu", **job)
+    found = train(tmp_path / "found", **job, dtype=dtype, attn_implementation=attention)
+    start = read_adapter(models[model].adapter)
+    show(format_differences(agreement.assert_same_result(found, expected, start, TOLERANCES[dtype])))
 
 
 def test_regression_metrics(models, show):

@@ -156,7 +156,8 @@ class Problem {
   Tensor hidden(int64_t queries, int64_t keys) const {
     const Tensor mask = device_.empty({queries, keys}, at::kBool);
     auto* next = mask.data_ptr<bool>();
-    for (int64_t query = 0; query < queries; ++query) {
+    const int64_t first = call.causal ? keys - queries : 0;
+    for (int64_t query = first; query < first + queries; ++query) {
       for (int64_t key = 0; key < keys; ++key) {
         *next++ = (call.causal && key > query) || (call.window > 0 && std::abs(query - key) >= call.window);
       }
@@ -204,6 +205,13 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& setting) { return setting.param.name; });
 
 TEST_P(AttentionTest, Causal) { check({.queries = {5, 1, 33}, .causal = true}); }
+
+TEST_P(AttentionTest, CausalQueriesThatFollowOtherKeys) {
+  check({.queries = {5, 1, 33, 40}, .keys = {5, 4, 33, 300}, .causal = true});
+  check({.queries = {9, 30, 530}, .keys = {9, 600, 590}, .causal = true, .window = 70});
+  check({.queries = {8, 3}, .keys = {8, 9}, .causal = true, .soft_cap = 1.5F});
+  check({.queries = {5, 2}, .keys = {5, 6}, .causal = true, .head_size = 200});
+}
 
 TEST_P(AttentionTest, BothWays) { check({.queries = {5, 1, 33}}); }
 

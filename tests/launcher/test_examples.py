@@ -17,7 +17,9 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in ROOT.glob("examples/*.yaml")} - {"demo"}))
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in ROOT.glob("examples/*.yaml")} - {"demo", "demo_dpo"})
+)
 def test_runs(name, tmp_path):
     making, metric = EXAMPLES[name]
     tiny = make_tiny(tmp_path, {"max_position_embeddings": 2048}, rows=60, **making)
@@ -29,3 +31,22 @@ def test_runs(name, tmp_path):
     )
     assert result.summary["status"] == "completed"
     assert metric in result.evaluations[-1] if metric else (tmp_path / "out/config.json").exists()
+
+
+def test_supervised_tuning_and_then_dpo(tmp_path):
+    tiny = make_tiny(tmp_path, {"max_position_embeddings": 2048})
+    examples = ROOT / "examples"
+    train(
+        tmp_path / "sft",
+        config=examples / "demo.yaml",
+        model_name_or_path=tiny.model,
+        train_file=examples / "demo.jsonl",
+    )
+    result = train(
+        tmp_path / "dpo",
+        config=examples / "demo_dpo.yaml",
+        adapter=tmp_path / "sft",
+        train_file=examples / "demo_pairs.jsonl",
+    )
+    assert result.metrics[0]["loss"] == pytest.approx(0.6931, abs=1e-4)
+    assert result.evaluations[-1]["eval_rows"] == 12

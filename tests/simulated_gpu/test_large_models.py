@@ -1,14 +1,24 @@
 """Models that are larger than a card, dry and at full size."""
 
 import json
+import random
 import re
 
 import pytest
 
-from tests.gpu_kit.shapes import GEMMA_3_27B, LLAMA_3_8B, LLAMA_3_70B, QWEN3_5_9B, QWEN3_30B_A3B, write_job
+from tests.gpu_kit.shapes import (
+    GEMMA_3_27B,
+    LLAMA_3_8B,
+    LLAMA_3_70B,
+    QWEN3_5_9B,
+    QWEN3_30B_A3B,
+    letters,
+    write_job,
+)
 from tests.support.program import answers
 from tests.support.running import start
 from tests.support.simulated import on_gpu
+from tests.support.tiny import write_rows
 
 GIB = 2**30
 
@@ -42,6 +52,20 @@ def test_llama_3_70b_on_cards_of_24_gb(cards, host, tmp_path):
 def test_the_other_families_on_a_card_of_24_gb(shape, tmp_path):
     job = {**write_job(shape, tmp_path, steps=2), "global_batch_size": 1, "host_memory_limit": 32 * GIB}
     summary_after_steps(job, tmp_path, gpu="l4")
+
+
+def test_dpo_of_llama_3_8b_on_a_card_of_12_gb(tmp_path):
+    """The prompt and either answer make 2048 tokens."""
+    chance = random.Random(0)
+    lengths = {"prompt": 512, "chosen": 2048, "rejected": 2048}
+    pairs = [{key: letters(chance, count) for key, count in lengths.items()} for _ in range(2)]
+    job = write_job(LLAMA_3_8B, tmp_path, steps=2) | {
+        "train_file": write_rows(tmp_path / "pairs.jsonl", pairs)
+    }
+    job |= {"global_batch_size": 1, "max_length": 2048, "memory_limit": "11GiB"}
+    summary = summary_after_steps(job, tmp_path, gpu="l4")
+    assert summary["options"]["task"] == "dpo"
+    assert not summary["plan"]["stream_weights"]
 
 
 def test_all_weights_of_llama_3_8b_on_four_cards_of_80_gb(tmp_path):

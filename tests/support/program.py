@@ -46,7 +46,8 @@ def run(command, ranks=None, env=None, **options):
 
 def read_adapter(folder):
     """Or after full fine-tuning, the model."""
-    return {name: tensor for path in folder.glob("*.safetensors") for name, tensor in load_file(path).items()}
+    paths = folder.glob("[!r]*.safetensors")  # the reference's files are no part of it
+    return {name: tensor for path in paths for name, tensor in load_file(path).items()}
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import copy
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -122,6 +122,26 @@ def make_rows(task, count, seed=1):
     return [
         {"prompt": sentence(chance, 1, 12), "completion": " " + sentence(chance, 1, 20)} for _ in range(count)
     ]
+
+
+def with_preferences(tiny, task, count=12):
+    """The same model and adapter, with rows for a task of preference tuning."""
+    chance = random.Random(2)
+    rows = [
+        {
+            "prompt": sentence(chance, 1, 14),
+            **{key: " " + sentence(chance, 1, 16) for key in ("chosen", "rejected")},
+        }
+        for _ in range(count)
+    ]
+    if task == "kto":
+        rows = [
+            {"prompt": row["prompt"], "completion": row["chosen"], "label": at % 3 > 0}
+            for at, row in enumerate(rows)
+        ]
+    if task == "reward":
+        rows = [row | {"margin": at % 3 / 4} for at, row in enumerate(rows)]
+    return replace(tiny, data=write_rows(tiny.data.with_name(f"{task}.jsonl"), rows), chosen={"task": task})
 
 
 def model_class(task, config):

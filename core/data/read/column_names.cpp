@@ -25,7 +25,8 @@ bool is_usual_column(std::string_view name) {
   const auto is_in = [&](Names names) { return std::ranges::find(names, lower) != names.end(); };
   const auto is_half = [&](const NamePair& pair) { return pair.first == lower || pair.second == lower; };
   return is_in(kTexts) || is_in(kLabels) || is_in(kChats) || lower == "instruction" || lower == "response" ||
-         std::ranges::any_of(kTextPairs, is_half) || std::ranges::any_of(kSourcesAndTargets, is_half);
+         std::ranges::any_of(kTextPairs, is_half) || std::ranges::any_of(kSourcesAndTargets, is_half) ||
+         std::ranges::any_of(kChosenAndRejected, is_half);
 }
 
 std::string column_list(ColumnNames columns) {

@@ -50,6 +50,15 @@ inline constexpr auto kSourcesAndTargets = std::to_array<NamePair>({{"source", "
                                                                     {"question", "answer"}});
 inline constexpr auto kQuestionsAndAnswers = std::to_array<NamePair>(
     {{"prompt", "response"}, {"query", "response"}, {"question", "answer"}, {"question", "response"}});
+inline constexpr auto kChosenAndRejected =
+    std::to_array<NamePair>({{"chosen", "rejected"},
+                             {"chosen_response", "rejected_response"},
+                             {"response_chosen", "response_rejected"},
+                             {"text_chosen", "text_rejected"},
+                             {"preferred_output", "non_preferred_output"},
+                             {"response", "rejected_response"},
+                             {"messages", "rejected_messages"},
+                             {"messages", "rejected_response"}});
 inline constexpr auto kRejected = std::to_array<std::string_view>({"rejected", "non_preferred_output"});
 inline constexpr auto kChats = std::to_array<std::string_view>({"messages", "conversations"});
 

@@ -16,12 +16,13 @@ struct Sequence {
   std::span<const uint8_t> trained;  // per id: 1 where the model is taught to produce it
 };
 
-// What is never split across micro-batches or ranks: one sequence for a decoder, two for an encoder-decoder.
+// What is never split across micro-batches or ranks. It has two sequences for an encoder-decoder or a pair of
+// answers, and otherwise one.
 struct Row {
   int64_t index = 0;                // in file order, also within a subset
   std::vector<Sequence> sequences;  // none for a row to predict that is dropped or has no tokens
   int64_t label = -1;               // of a row that has a class: an index into PreparedData::labels
-  float value = 0;                  // of a row whose label is a number
+  float value = 0;                  // a label that is a number, an answer's verdict or a pair's margin
   int64_t prompt_tokens = 0;        // of a causal row: how many of its ids come before the answer
   // With DataRequest::keeps_answers, the answer as it was written. In a row to predict, its keep_columns as a
   // JSON object, or nothing.

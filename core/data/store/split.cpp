@@ -37,13 +37,16 @@ struct Kin {
   bool is_disputed = false;  // a copy has another label, whose class may have no other row
 };
 
-std::vector<Kin> kin_of_rows(const Dataset& data, std::span<const int64_t> class_of_label) {
+std::vector<Kin> kin_of_rows(const Dataset& data, std::span<const int64_t> class_of_label, bool by_prompt) {
   std::vector<Kin> rows;
   std::unordered_map<std::string_view, int64_t> original_of_text;
   for (int64_t index = 0; index < data.size(); ++index) {
     Row row = data.row(index);
     if (row.label >= 0 && !class_of_label.empty()) row.label = class_of_label[row.label];
-    const std::string_view text = text_of(row);
+    // A prompt of one token is only the start of any text.
+    const bool has_prompt = by_prompt && row.prompt_tokens > 1;
+    const std::string_view text =
+        text_of(row).substr(0, has_prompt ? row.prompt_tokens * sizeof(TokenId) : SIZE_MAX);
     const Kin before = rows.empty() ? Kin() : rows.back();
     const int64_t first_copy =
         original_of_text.try_emplace(text, row.continues_chat ? before.original : index).first->second;
@@ -124,8 +127,9 @@ void leave_out_overlaps(std::span<const Kin> kin, std::vector<Side>& sides) {
 
 }  // namespace
 
-Split hold_out(const Dataset& data, double share, uint64_t seed, std::span<const int64_t> class_of_label) {
-  const std::vector<Kin> kin = kin_of_rows(data, class_of_label);
+Split hold_out(const Dataset& data, double share, uint64_t seed, std::span<const int64_t> class_of_label,
+               bool by_prompt) {
+  const std::vector<Kin> kin = kin_of_rows(data, class_of_label, by_prompt);
   std::vector<Stratum> strata = shuffled_strata(kin, seed);
   int64_t different = 0;
   for (const Stratum& stratum : strata) different += std::ssize(stratum.rows);

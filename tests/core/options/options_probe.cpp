@@ -16,8 +16,7 @@ int main(int argc, char** argv) {
       fmt::print("{}", ringtune::options_markdown());
       return 0;
     }
-    const ringtune::Options options =
-        ringtune::parse_options(arguments, ringtune::Defaults::kRingtune, ringtune::settle_data_source);
+    const ringtune::Options options = ringtune::parse_options(arguments, {}, ringtune::settle_data_source);
     nlohmann::ordered_json json = ringtune::options_as_json(options);
     json["notes"] = options.notes;
     fmt::print("{}\n", json.dump(1));

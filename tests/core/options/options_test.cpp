@@ -278,8 +278,9 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   // A new member does not compile until it is listed here.
   auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column,
          label_columns, labels, ignored_labels, prompt_column, completion_column, messages_column,
-         source_prefix, source_lang, target_lang, keep_columns, max_length, max_target_length, text_stride,
-         truncation, completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
+         chosen_column, rejected_column, source_prefix, source_lang, target_lang, keep_columns, max_length,
+         max_target_length, max_prompt_length, max_completion_length, text_stride, truncation,
+         completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
          additional_special_tokens, is_truncation_given, prefers_text_column] = options;
   const auto key_with_changed = [&](auto& member) {
     options = {};
@@ -293,7 +294,8 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
       encoding, text_column, text_pair_column, label_column, label_columns, labels, ignored_labels,
       prompt_column, completion_column, messages_column, source_prefix, source_lang, target_lang,
       keep_columns, max_length, max_target_length, text_stride, truncation, completion_only_loss,
-      assistant_only_loss, as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column);
+      assistant_only_loss, as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column,
+      chosen_column, rejected_column, max_prompt_length, max_completion_length);
   EXPECT_THAT(keys, Not(Contains(unchanged)));
   EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size());
   // The cache goes by what the files hold, and by the rule that is_truncation_given leads to.

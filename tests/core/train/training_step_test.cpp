@@ -8,6 +8,7 @@
 #include "core/options/batch_options.h"
 #include "core/options/data_options.h"
 #include "core/options/model_options.h"
+#include "core/options/preference_options.h"
 #include "core/ranks/lone_rank.h"
 #include "core/support/json.h"
 #include "core/tasks/task_table.h"
@@ -159,7 +160,9 @@ std::unique_ptr<Task> task_for(const TaskType& type, const Model::Traits& traits
   static const JsonFields config(Json::object(), "config.json");
   static const ModelOptions model_options;
   static const DataOptions data_options;
-  return type.create({traits, config, nullptr, nullptr, model_options, data_options, /*trains=*/true});
+  static const PreferenceOptions preference_options;
+  return type.create(
+      {traits, config, nullptr, nullptr, model_options, data_options, preference_options, /*trains=*/true});
 }
 
 // The planner trusts size_of, and the step runs example_of.
@@ -168,8 +171,8 @@ void expect_sizes_agree(const Task& task, const Row& row) {
   const RowSize size = task.size_of(row);
   EXPECT_EQ(size.first, std::ssize(example.sequences.front()));
   EXPECT_EQ(size.first + size.second, example.tokens());
-  // All tokens are trained, and only a decoder's first cannot be a target.
-  EXPECT_THAT(size.targets - std::ssize(example.targets), testing::AnyOf(0, 1));
+  // All tokens are trained, and only the first of a decoder's text cannot be a target.
+  EXPECT_THAT(size.targets - std::ssize(example.targets), testing::AnyOf(0, size.texts));
   for (const Example::Target& target : example.targets)
     EXPECT_LT(target.position, std::ssize(example.sequences.back()));
 }
@@ -187,7 +190,8 @@ TEST(Tasks, TheSizeOfARowIsThatOfItsExample) {
       for (const size_t length : {1, 4, 7}) {
         SCOPED_TRACE(testing::Message() << type->name << " with " << length << " tokens");
         Row row{.sequences = {sequence(length)}};
-        if (type->rows.format == RowFormat::kSourceAndTarget) row.sequences.push_back(sequence(3));
+        if (type->rows.format == RowFormat::kSourceAndTarget || type->rows.format == RowFormat::kPairs)
+          row.sequences.push_back(sequence(3));
         expect_sizes_agree(*task, row);
       }
     }

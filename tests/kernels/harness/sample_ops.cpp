@@ -120,6 +120,8 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
                 fixed(kFloat32, random_values(kFloat32, width)), rows, width},
       CrossEntropy{dtype, matrix(), labels(), fixed(kFloat32, {0.3}), numbers(kFloat32, 1), rows, width,
                    width},
+      ScoreTokens{dtype, matrix(), labels(), numbers(kFloat32, sizeof(TokenScore) / sizeof(float)), rows,
+                  width, width},
       Dropout{dtype, matrix(), matrix(), labels(), rows, width, 5, 0.3F, true},
       // A key counts rows in steps of this constant, so the filled rows get the same values wherever they
       // lie.

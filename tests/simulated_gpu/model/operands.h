@@ -141,6 +141,12 @@ inline void declare(CrossEntropy& loss, Operands& op) {
   op.writes("losses", loss.losses, floats(loss.rows));
 }
 
+inline void declare(ScoreTokens& scoring, Operands& op) {
+  op.reads("logits", scoring.logits, {scoring.rows * scoring.stride * size_of(scoring.dtype)});
+  op.reads("labels", scoring.labels, {8 * scoring.rows});
+  op.writes("scores", scoring.scores, {scoring.rows * int64_t{sizeof(TokenScore)}});
+}
+
 inline void declare(Dropout& dropout, Operands& op) {
   const Operands::Extent all{dropout.tokens * dropout.width * size_of(dropout.dtype)};
   op.reads("input", dropout.input, all);

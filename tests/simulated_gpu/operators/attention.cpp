@@ -57,7 +57,8 @@ class Problem {
                     (bias_.dtype() == query_.dtype() && bias_.stride(3) == 1 && bias_.stride(0) % 8 == 0),
                 "the bias is misaligned, or of another dtype");
     causal_ = is_flash ? arguments.at("is_causal").toBool() : arguments.at("custom_mask_type").toInt() == 1;
-    TORCH_CHECK(!causal_ || query_starts_ == key_starts_, "the two kernels align such a mask differently");
+    TORCH_CHECK(!causal_ || is_flash || query_starts_ == key_starts_,
+                "only flash aligns that mask with the last key");
     read_window();
     TORCH_CHECK(!is_flash || dropout_ > 0 || arguments.at("max_q").toInt() > 1,
                 "flash would take its decoding path");
@@ -188,9 +189,11 @@ class Problem {
         rows(query_, query_starts_, i).to(at::kFloat).matmul(per_query_head(key_, i).mT()).mul(scale_);
     if (bias_.defined()) logits.add_(bias_.select(0, static_cast<int64_t>(i)));
     const Tensor all = logits.new_ones(logits.sizes(), at::kBool);
-    if (causal_) logits.masked_fill_(all.triu(1), -INFINITY);
-    if (earlier_keys_ >= 0) logits.masked_fill_(all.tril(-earlier_keys_ - 1), -INFINITY);
-    if (later_keys_ >= 0) logits.masked_fill_(all.triu(later_keys_ + 1), -INFINITY);
+    // Flash's masks line the last query up with the last key.
+    const int64_t own = is_flash_ ? logits.size(2) - logits.size(1) : 0;
+    if (causal_) logits.masked_fill_(all.triu(own + 1), -INFINITY);
+    if (earlier_keys_ >= 0) logits.masked_fill_(all.tril(own - earlier_keys_ - 1), -INFINITY);
+    if (later_keys_ >= 0) logits.masked_fill_(all.triu(own + later_keys_ + 1), -INFINITY);
     return logits;
   }
   Tensor as_given(const Tensor& tensor) const {

@@ -1,0 +1,42 @@
+#include "core/options/preference_settings.h"
+
+#include <algorithm>
+
+#include "core/options/describe.h"
+#include "core/options/options.h"
+#include "core/options/table.h"
+
+namespace ringtune {
+namespace {
+
+const std::vector<OptionSpec>& preference_options() {
+  return std::ranges::find(option_table(), kPreferenceGroup, &OptionGroup::title)->options;
+}
+
+}  // namespace
+
+OrderedJson preference_settings(const Options& options) {
+  const OrderedJson all = options_as_json(options);
+  OrderedJson settings = OrderedJson::object();
+  for (const OptionSpec& option : preference_options()) {
+    const std::string name(option.name);
+    if (option.field.load(options) != option.field.load(Options{})) settings[name] = all.at(name);
+  }
+  return settings;
+}
+
+void fill_in_preference_settings(const JsonFields& recorded, Options& options) {
+  for (const OptionSpec& option : preference_options()) {
+    const std::string name(option.name);
+    if (!recorded.has(name) || options.given.contains(name)) continue;
+    const Json& written = recorded.json()[name];
+    const std::optional<OptionValue> value =
+        option.field.parse(option.field.arity == Arity::kMany
+                               ? recorded.names(name)
+                               : Words{written.is_string() ? written.get<std::string>() : written.dump()});
+    if (!value) recorded.reject_value(name, option.field.accepts);
+    option.field.store(options, *value);
+  }
+}
+
+}  // namespace ringtune
