@@ -83,6 +83,26 @@ Decoder::Decoder(const DecoderConfig& config, bool lm_head_has_bias)
   layers().unneeded = {"rotary_emb.inv_freq", "lm_head.", "score."};
 }
 
+// A row's noise depends on its own length, and not on what it is batched with.
+Tensor Decoder::embed_tokens(const Pass& pass) const {
+  Tensor embedded = embed_tokens_(pass);
+  const PackedSequences& tokens = pass.tokens;
+  if (tokens.neftune_alpha == 0) return embedded;
+  const Tensor noise = pass.compute.empty(embedded.sizes());
+  for (size_t row = 0; row < tokens.noise_keys.size(); ++row) {
+    const Tensor own = noise.slice(0, tokens.offsets.host[row], tokens.offsets.host[row + 1]);
+    pass.compute.device.run(
+        FillUniform{.dtype = pass.compute.dtype,
+                    .output = own.data_ptr(),
+                    .rows = own.size(0),
+                    .width = own.size(1),
+                    .key = tokens.noise_keys[row],
+                    .bound = static_cast<float>(tokens.neftune_alpha / std::sqrt(own.numel()))});
+  }
+  detached(embedded).add_(noise);
+  return embedded;
+}
+
 Rotations Decoder::rotations(const Pass& pass) const {
   Rotations all;
   for (const RopeSettings& rope : ropes_) all.emplace_back(pass, rope);

@@ -48,7 +48,7 @@ class Decoder : public Model {
   const LmHead& declare_lm_head() override;
   SequenceHead declare_sequence_head(int64_t outputs) override;
 
-  Tensor embed_tokens(const Pass& pass) const { return embed_tokens_(pass); }
+  Tensor embed_tokens(const Pass& pass) const;
   Rotations rotations(const Pass& pass) const;
 
   template <class Block>

@@ -14,6 +14,8 @@ GlobalBatch DistributedSampler::batch_of(int64_t step) {
     batch.tokens += example.tokens();
     costs.push_back(cost_of(example));
   }
+  // Packing may cut off a piece of a prompt, and a step may have only such pieces.
+  if (batch.loss_denominator == 0) batch.loss_denominator = 1;
   batch.shares = split_evenly(costs, ranks_);
   for (const Group& share : batch.shares) {
     double& total = batch.multiplies.emplace_back();
@@ -24,7 +26,8 @@ GlobalBatch DistributedSampler::batch_of(int64_t step) {
 
 double DistributedSampler::balance() {
   constexpr int64_t kEnoughRows = 20'000;
-  const int64_t steps = std::min(batches_.total_steps(), divide_up(kEnoughRows, batches_.batch_size()));
+  const int64_t steps =
+      std::min(batches_.total_steps(), divide_up(kEnoughRows, batches_.most_rows_in_a_step()));
   double all = 0;
   double busiest = 0;
   for (int64_t step = 1; step <= steps; ++step) {

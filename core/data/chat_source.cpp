@@ -43,7 +43,8 @@ ChatSource named_source(const std::string& option) {
     if (source.text.find('{') != std::string::npos) return source;
   }
   reject(
-      "chat_template is \"{:.200}\", which {}. Give a Jinja file, a model's folder with chat_template.jinja "
+      "chat_template is \"{:.200}\", which {}. Give a Jinja file, a model's folder or Hub name with "
+      "chat_template.jinja "
       "or tokenizer_config.json, or the template's text.",
       option, exists(path, ignored) ? "holds no chat template" : "is neither a local path nor a template");
 }
@@ -70,7 +71,7 @@ std::string ChatSource::facts() const {
 ChatSource find_chat_source(const DataOptions& options, const TextModel& model) {
   ChatSource source;
   if (!options.chat_template.empty()) {
-    source = named_source(options.chat_template);
+    source = named_source(options.template_source());
   } else if (model.chat_template_jinja) {
     source = {read_text_file(*model.chat_template_jinja), model.chat_template_jinja->string()};
   } else if (model.tokenizer_config) {

@@ -7,6 +7,7 @@
 
 #include "core/data/derived_cells.h"
 #include "core/data/preference_columns.h"
+#include "core/data/prompt_template.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"
@@ -27,6 +28,7 @@ class Chooser {
         place_(std::move(place)) {}
 
   ColumnChoice for_text() const {
+    if (has_template()) return {Kind::kPromptCompletion, kTemplateColumn, "", answer_to_template()};
     if (!options_.messages_column.empty()) return {Kind::kMessages, named(options_.messages_column)};
     if (!options_.text_column.empty()) return {Kind::kText, named(options_.text_column)};
     if (names_prompt_or_completion() || (has("prompt") && has("completion"))) return prompt_and_completion();
@@ -49,6 +51,7 @@ class Chooser {
   }
 
   ColumnChoice for_source_and_target() const {
+    if (has_template()) return {Kind::kSourceTarget, kTemplateColumn, "", answer_to_template()};
     const std::string& source_option =
         options_.prompt_column.empty() ? options_.text_column : options_.prompt_column;
     const bool names_any = !source_option.empty() || !options_.completion_column.empty();
@@ -79,8 +82,8 @@ class Chooser {
 
   ColumnChoice for_labelled_text(const RowSchema& schema) const {
     const Names value_columns = schema.value_columns;
-    ColumnChoice choice{Kind::kLabelled, named(options_.text_column), named(options_.text_pair_column),
-                        output(options_.label_column)};
+    ColumnChoice choice{Kind::kLabelled, named(has_template() ? kTemplateColumn : options_.text_column),
+                        named(options_.text_pair_column), output(options_.label_column)};
     if (choice.input.empty()) {
       const NamePair* pair = whole_pair(kTextPairs);
       choice.input = pair ? found(pair->first) : first_of(kTexts);
@@ -112,6 +115,8 @@ class Chooser {
     const RowFormat generation = is_encoder_decoder ? RowFormat::kSourceAndTarget : RowFormat::kText;
     if (!options_.label_column.empty() || !options_.text_pair_column.empty()) return RowFormat::kLabelledText;
     if (names_prompt_or_completion() || !options_.messages_column.empty()) return generation;
+    if (has_template())
+      return usual_answer().empty() && !first_of(kLabels).empty() ? RowFormat::kLabelledText : generation;
     // Instruction and summary sets often sort their rows by a "category".
     const bool has_answers = is_chat() || is_alpaca() || (has("prompt") && has("completion")) ||
                              (!has("text") && whole_pair(kQuestionsAndAnswers) != nullptr) ||
@@ -184,6 +189,23 @@ class Chooser {
     return nullptr;
   }
 
+  bool has_template() const { return !options_.prompt_template.empty(); }
+
+  // A column that the template uses is part of the question.
+  std::string usual_answer() const {
+    const std::vector<std::string> used = template_columns(options_.prompt_template);
+    for (const char* name : {"completion", "response", "answer", "output", "target", "summary"}) {
+      if (has(name) && !find_column(used, name)) return found(name);
+    }
+    return "";
+  }
+
+  std::string answer_to_template() const {
+    if (predicts_ || !options_.completion_column.empty()) return output(options_.completion_column);
+    if (usual_answer().empty()) reject_columns("do not include an answer to the prompt", "completion_column");
+    return usual_answer();
+  }
+
   bool names_prompt_or_completion() const {
     return !options_.prompt_column.empty() || !options_.completion_column.empty();
   }
@@ -231,6 +253,7 @@ WantedColumns wanted_columns(const DataOptions& options, DataRole role) {
   const std::vector<std::string>& more =
       role == DataRole::kPredict ? options.keep_columns : options.label_columns;
   wanted.insert(wanted.end(), more.begin(), more.end());
+  std::ranges::move(template_columns(options.prompt_template), std::back_inserter(wanted));
   std::erase(wanted, "");
   return wanted;
 }
@@ -260,7 +283,7 @@ ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, con
   ColumnChoice choice = request.rows.format == RowFormat::kSourceAndTarget ? chooser.for_source_and_target()
                                                                            : chooser.for_text();
   choice.is_named = !options.prompt_column.empty() || !options.completion_column.empty() ||
-                    !options.messages_column.empty();
+                    !options.messages_column.empty() || !options.prompt_template.empty();
   return choice;
 }
 

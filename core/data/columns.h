@@ -25,6 +25,7 @@ struct ColumnChoice {
   // A preference row has one of these two. Without a prompt's column, its `input` is empty.
   std::string rejected;
   std::string verdict;
+  std::vector<std::string> in_template;  // the columns that prompt_template has put into the input
 
   bool is_preference() const { return !rejected.empty() || !verdict.empty(); }
 };

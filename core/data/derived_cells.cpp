@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/data/columns.h"
+#include "core/data/prompt_template.h"
 #include "core/data/read/csv_fields.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
@@ -65,6 +66,9 @@ void add_derived_cells(Record& record, const DataOptions& options, RowFormat for
     language.column.insert(0, kTranslationPrefix);
     record.cells.push_back(std::move(language));
   }
+  if (!options.prompt_template.empty())
+    record.cells.push_back(
+        {kTemplateColumn, Cell::Kind::kText, filled_template(options.prompt_template, record, place)});
   // A column's own name may have a comma.
   if (const auto names = joined_columns(options);
       !names.empty() && record.find(options.text_column) == nullptr)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/data/label_name.h"
+#include "core/data/prompt_template.h"
 #include "core/data/read/data_faults.h"
 #include "core/support/error.h"
 
@@ -59,8 +60,8 @@ class Chooser {
   }
 
   ColumnChoice with_prompt(const std::string& answer) const {
-    const std::string& named =
-        options_.prompt_column.empty() ? options_.messages_column : options_.prompt_column;
+    std::string named = options_.prompt_column.empty() ? options_.messages_column : options_.prompt_column;
+    if (!options_.prompt_template.empty()) named = kTemplateColumn;
     const std::string prompt = chosen_among(named, kPrompts, answer);
     if (named.empty() && !prompt.empty() && prompt == found("instruction"))
       return {Kind::kAlpaca, prompt, found("context").empty() ? "input" : found("context"), answer};

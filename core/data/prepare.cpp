@@ -7,6 +7,7 @@
 
 #include "core/data/preference_columns.h"
 #include "core/data/preference_encoder.h"
+#include "core/data/prompt_template.h"
 #include "core/data/read/data_faults.h"
 #include "core/data/read/data_files.h"
 #include "core/data/read/partitions.h"
@@ -68,7 +69,7 @@ EncodingRules rules_for(const DataOptions& options, const DataRequest& request, 
   const bool drops = request.rows.scores_whole_texts && options.max_length && !options.is_truncation_given;
   return {.request = request,
           .eos = choose_eos(options, model, request.rows.format),
-          .max_length = max_length,
+          .max_length = options.recuts_rows() && request.role != DataRole::kPredict ? INT32_MAX : max_length,
           .max_target_length = request.rows.format == RowFormat::kSourceAndTarget
                                    ? choose_max_target_length(options, model, max_length)
                                    : 0,
@@ -83,18 +84,14 @@ EncodingRules rules_for(const DataOptions& options, const DataRequest& request, 
                              options.truncation != Truncation::kKeepStart || options.is_truncation_given,
           .source_prefix = options.source_prefix,
           .max_prompt_length = options.max_prompt_length,
-          .max_completion_length = options.max_completion_length};
-}
-
-DataFiles files_for(const DataOptions& options, DataRole role) {
-  if (role == DataRole::kTrain) return find_data_files(options.train_file, "train_file");
-  if (role == DataRole::kEvaluate) return find_data_files(options.eval_file, "eval_file");
-  return find_data_files(options.predict_file, "predict_file");
+          .max_completion_length = options.max_completion_length,
+          .is_joined_later = options.packing && options.packing_strategy == PackingStrategy::kWrapped};
 }
 
 // The token cache's key. It leaves out files' names and dates, so that it is the same on every node.
-std::string fingerprint_of(std::span<const Path> files, const DataOptions& options, const TextModel& model,
+std::string fingerprint_of(const RowSelector& selector, const DataOptions& options, const TextModel& model,
                            const EncodingRules& rules, int threads) {
+  const std::span<const Path> files = selector.files().paths;
   const DataRequest& request = rules.request;
   const Eos eos = rules.eos ? rules.eos->named : Eos();
   std::string facts = fmt::format("{} {} {} {} {} {} {} {} {} {} {}", kTokenFileVersion,
@@ -103,13 +100,14 @@ std::string fingerprint_of(std::span<const Path> files, const DataOptions& optio
                                   rules.may_cut_answers, fmt::join(model.config_eos_ids, ","),
                                   model.config_bos_id.value_or(-1), model.has_random_weights);
   for (const std::string& text :
-       {settings_that_shape_data(options), digest_of_content(files, threads),
-        digest_of_file(model.tokenizer_json),
+       {settings_that_shape_data(options), selector.facts(), fmt::to_string(rules.max_length),
+        digest_of_content(files, threads), digest_of_file(model.tokenizer_json),
         model.tokenizer_config ? digest_of_file(*model.tokenizer_config) : "", eos.token, rules.chat.facts(),
         fmt::format("{} {}", request.rows.answer_key, fmt::join(request.rows.value_columns, ",")),
         fmt::format("{} {}", static_cast<int>(request.prompts.form), request.prompts.system_prompt)})
     facts += fmt::format(" {}:{}", text.size(), text);
   if (request.rows.scores_whole_texts) facts += fmt::format(" whole {}", static_cast<int>(rules.truncation));
+  if (rules.is_joined_later) facts += " to be joined";
   if (model.takes_token_types) facts += " with token types";
   for (const std::optional<TokenFrame>& frame : {model.source_frame, model.target_frame}) {
     if (frame) facts += fmt::format(" {} {}", frame->before, frame->after);
@@ -279,12 +277,15 @@ std::vector<Note> notes_on(const Corpus& corpus, const TextRowReader& reader, co
 
 std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole role,
                                           bool is_encoder_decoder) {
-  const std::vector<Path> files = files_for(options, role).paths;
+  const RowSelector selector(options, role);
+  const std::vector<Path>& files = selector.files().paths;
   std::vector<std::string> columns;
   for (const Path& file : files) {
     columns = first_columns({file, options.encoding}, wanted_columns(options, role));
     if (!columns.empty()) break;  // Spark leaves empty parts
   }
+  selector.keep_columns_of(0, columns);
+  if (!options.prompt_template.empty()) columns.emplace_back(kTemplateColumn);
   if (const auto format = is_encoder_decoder ? std::nullopt : preference_implied_by(files, columns, options))
     return format;
   return format_implied_by(columns, options, role, is_encoder_decoder);
@@ -292,10 +293,10 @@ std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole r
 
 PreparedData prepare_data(const DataOptions& options, const DataRequest& request, const TextModel& model,
                           int threads) {
-  DataFiles found = files_for(options, request.role);
-  const Corpus corpus(std::move(found.paths));
+  RowSelector selector(options, request.role);
+  const Corpus corpus(selector.files().paths);
   const EncodingRules rules = rules_for(options, request, model);
-  const std::string fingerprint = fingerprint_of(corpus.files(), options, model, rules, threads);
+  const std::string fingerprint = fingerprint_of(selector, options, model, rules, threads);
 
   TokenFile file = cached_token_file(fingerprint, model.embedding_rows, [&](TokenFileWriter& writer) {
     const RowEncoder encoder(model, rules);
@@ -303,7 +304,8 @@ PreparedData prepare_data(const DataOptions& options, const DataRequest& request
         misfit_of(encoder.tokenizer(), model, encoder.eos_id(), model.has_random_weights);
     DataFaults faults;
     if (!misfit.fault.empty()) faults.add(misfit.fault);
-    TextRowReader reader(corpus.files(), options, request, encoder.tokenizer());
+    selector.count_rows(wanted_columns(options, request.role));
+    TextRowReader reader(selector, options, request, encoder.tokenizer());
     const Tally tally = encode_all(reader, encoder, rules, corpus.bytes(), threads, writer, faults);
     corpus.check_unchanged();
     faults.reject_if_any();
@@ -327,7 +329,7 @@ PreparedData prepare_data(const DataOptions& options, const DataRequest& request
   PreparedData data{.dataset = std::move(file.dataset),
                     .max_length = rules.max_length,
                     .description = corpus.name() + ": " + notes.at(0).text,
-                    .warnings = std::move(found.warnings),
+                    .warnings = selector.files().warnings,
                     .fingerprint = fingerprint,
                     .eos_id = eos_id,
                     .max_target_length = rules.max_target_length,

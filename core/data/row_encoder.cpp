@@ -196,7 +196,7 @@ EncodedRow RowEncoder::fitted(EncodedRow row, const TextRow& text, const std::st
     row.remarks.push_back(Remark::kCut);
   }
   if (rules_.predicts()) return row;
-  trained.front() = 0;  // nothing precedes it
+  if (!rules_.is_joined_later) trained.front() = 0;  // nothing precedes it
   if (std::ranges::find(trained, 1) == trained.end()) return dropped(Remark::kDroppedWithoutTarget);
   if (taught_eos && !row.sequences.front().teaches(eos)) row.remarks.push_back(Remark::kTeachesNoEos);
   return row;

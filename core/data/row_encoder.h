@@ -65,6 +65,7 @@ struct EncodingRules {
   std::string source_prefix;
   std::optional<int64_t> max_prompt_length;
   std::optional<int64_t> max_completion_length;
+  bool is_joined_later = false;  // to the row before it, by packing
 
   bool predicts() const { return request.role == DataRole::kPredict; }
   bool has_labels() const { return request.rows.format == RowFormat::kLabelledText && !predicts(); }

@@ -11,6 +11,7 @@
 #include "core/data/label_set.h"
 #include "core/data/preference_chats.h"
 #include "core/data/preference_columns.h"
+#include "core/data/prompt_template.h"
 #include "core/data/read/csv_fields.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
@@ -96,7 +97,8 @@ float margin_in(const Cell& cell, const std::string& place) {
 RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
                      const DataRequest& request, const std::string& place)
     : columns_(first.columns()),
-      joined_columns_(joined_columns(options)),
+      joined_columns_(options.prompt_template.empty() ? joined_columns(options)
+                                                      : template_columns(options.prompt_template)),
       listed_labels_(options.labels),
       choice_(choose_columns(columns_, options, request, place)),
       labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
@@ -113,6 +115,7 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
     if (!index) reject_missing_column(columns_, name, place);
     label_columns_.push_back(columns_[*index]);
   }
+  if (!options.prompt_template.empty()) choice_.in_template = joined_columns_;
   for (const Cell* cell : ChatColumns(first, choice_).all()) {
     if (cell != nullptr) chat_columns_.push_back(cell->column);
   }

@@ -19,7 +19,8 @@ const Cell* side_cell(const Record& record, const ColumnChoice& choice, Names na
   for (const std::string_view name : names) {
     const Cell* cell = record.find(name);
     if (cell == nullptr || cell->column == choice.input || cell->column == choice.second_input ||
-        cell->column == choice.output || cell->column == choice.rejected)
+        cell->column == choice.output || cell->column == choice.rejected ||
+        find_column(choice.in_template, cell->column))
       continue;
     if (!cell->is_empty()) return cell;
     if (found == nullptr) found = cell;
@@ -63,7 +64,7 @@ void reject_unused_columns(const Record& record, const ColumnChoice& choice, con
   if (choice.is_named || choice.kind == Kind::kMessages) return;
   if (const Cell* context = filled_cell(record, choice, {"context", "input"})) {
     reject(
-        R"({}: "{}" would be left out of the prompt. To keep it, join it to "{}", or have only the columns instruction, input and output. To do without it, set prompt_column and completion_column.)",
+        R"({}: "{}" would be left out of the prompt. To keep it, join it to "{}" with prompt_template. To do without it, set prompt_column and completion_column.)",
         place, context->column, choice.input);
   }
 }

@@ -13,6 +13,7 @@ std::optional<PlacedRow> TextRowReader::next() {
   while (file_ < std::ssize(files_)) {
     std::optional<PlacedRow> row;
     const std::string fault = fault_in([&] {
+      if (selector_.is_done_with(file_)) return;
       if (!records_ && !passages_) open_file();
       row = passages_ ? next_passage() : next_record();
     });
@@ -26,7 +27,8 @@ std::optional<PlacedRow> TextRowReader::next() {
 void TextRowReader::open_file() {
   const EncodedFile file = current_file();
   const WantedColumns wanted = wanted_columns(options_, request_.role);
-  if (request_.role == DataRole::kPredict || format_of(file, wanted) != Format::kPlainText) {
+  if (request_.role == DataRole::kPredict || selector_.chooses_rows() ||
+      format_of(file, wanted) != Format::kPlainText) {
     records_ = open_records(file, wanted);
   } else if (request_.rows.format == RowFormat::kText) {
     passages_ = std::make_unique<PassageReader>(file, tokenizer_);
@@ -51,8 +53,12 @@ const RowLayout& TextRowReader::decide_layout(PlacedRow& first) {
 }
 
 std::optional<PlacedRow> TextRowReader::next_record() {
-  if (!records_->next(record_)) return std::nullopt;
-  PlacedRow row{.file = file_, .line = record_.line, .place = record_.place_in(files_[file_])};
+  PlacedRow row{.file = file_};
+  while (row.place.empty() || !selector_.takes(file_, record_, row.place)) {
+    if (selector_.is_done_with(file_) || !records_->next(record_)) return std::nullopt;
+    row.line = record_.line;
+    row.place = record_.place_in(files_[file_]);
+  }
   if (!record_.fault.empty()) {
     row.fault = row.place + ": " + record_.fault;
     return row;

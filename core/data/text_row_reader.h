@@ -8,6 +8,7 @@
 
 #include "core/data/read/plain_text.h"
 #include "core/data/row_layout.h"
+#include "core/data/row_selector.h"
 #include "core/data/store/token_file.h"
 
 namespace ringtune {
@@ -28,9 +29,13 @@ struct PlacedRow {
 // The rows of several files, one after another. Each file has a format and a shape of its own.
 class TextRowReader {
  public:
-  TextRowReader(std::span<const Path> files, const DataOptions& options, DataRequest request,
+  TextRowReader(RowSelector& selector, const DataOptions& options, DataRequest request,
                 const Tokenizer& tokenizer)
-      : files_(files), options_(options), request_(std::move(request)), tokenizer_(tokenizer) {}
+      : selector_(selector),
+        files_(selector.files().paths),
+        options_(options),
+        request_(std::move(request)),
+        tokenizer_(tokenizer) {}
 
   // After a fault that leaves the rest of a file unreadable, it goes on with the next file.
   std::optional<PlacedRow> next();
@@ -49,6 +54,7 @@ class TextRowReader {
   int64_t bytes_of_open_file() const;
   void finish_file();
 
+  RowSelector& selector_;
   std::span<const Path> files_;
   const DataOptions& options_;
   DataRequest request_;

@@ -16,9 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string folder_name(std::string repo) {
+std::string folder_name(std::string repo, RepoKind kind) {
   if (const size_t slash = repo.find('/'); slash != std::string::npos) repo.replace(slash, 1, "--");
-  return "models--" + repo;
+  return (kind == RepoKind::kModel ? "models--" : "datasets--") + repo;
 }
 
 // Follows links, so one whose blob was deleted does not count.
@@ -55,8 +55,8 @@ void link_to_blob(const Path& link, const Path& blob) {
 
 }  // namespace
 
-RepoCache::RepoCache(const Path& cache, const std::string& repo)
-    : folder_(cache / folder_name(repo)), locks_(cache / ".locks" / folder_name(repo)) {}
+RepoCache::RepoCache(const Path& cache, const std::string& repo, RepoKind kind)
+    : folder_(cache / folder_name(repo, kind)), locks_(cache / ".locks" / folder_name(repo, kind)) {}
 
 std::optional<std::string> RepoCache::known_commit(const std::string& revision) const {
   std::string commit = revision;
@@ -86,6 +86,15 @@ void RepoCache::remember_revision(const std::string& revision, const std::string
   std::error_code ignored;
   fs::create_directories(snapshot(commit), ignored);
   if (make_writable_folder(ref.parent_path())) write_file(ref, commit);
+}
+
+std::optional<std::string> RepoCache::listing(const std::string& commit) const {
+  const Path file = folder_ / "listings" / commit;
+  return is_file(file) ? std::optional(read_file(file)) : std::nullopt;
+}
+
+void RepoCache::remember_listing(const std::string& commit, const std::string& text) const {
+  if (make_writable_folder(folder_ / "listings")) write_file(folder_ / "listings" / commit, text);
 }
 
 void RepoCache::remember_absence(const std::string& commit, const std::string& file) const {

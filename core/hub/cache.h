@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "core/hub/names.h"
 #include "core/support/files.h"
 
 namespace ringtune {
@@ -13,18 +14,21 @@ namespace ringtune {
 //   snapshots/COMMIT/FILE   a link to a blob
 //   .no_exist/COMMIT/FILE   the commit has no such file
 //   refs/REVISION           the commit that a branch or tag last pointed to
-// Callers have validated every name.
+// and ringtune adds listings/COMMIT, which names all files of a data set. Callers have validated every name.
 class RepoCache {
  public:
-  RepoCache(const Path& cache, const std::string& repo);
+  RepoCache(const Path& cache, const std::string& repo, RepoKind kind = RepoKind::kModel);
 
   // The commit that `revision` stands for, if the cache knows anything of its files.
   std::optional<std::string> known_commit(const std::string& revision) const;
   std::optional<Path> find(const std::string& commit, const std::string& file) const;
   bool is_known_absent(const std::string& commit, const std::string& file) const;
 
-  // These two only spare later requests, so they do nothing in a read-only cache.
+  std::optional<std::string> listing(const std::string& commit) const;
+
+  // These three only spare later requests, so they do nothing in a read-only cache.
   void remember_revision(const std::string& revision, const std::string& commit) const;
+  void remember_listing(const std::string& commit, const std::string& text) const;
   void remember_absence(const std::string& commit, const std::string& file) const;
 
   // Adds a file to a snapshot. Of all processes that need the blob, one calls `create_blob`; the others wait.

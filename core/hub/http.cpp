@@ -18,9 +18,11 @@ using Clock = std::chrono::steady_clock;
 
 // What libcurl's callbacks share during one request.
 struct Exchange {
-  const BodySink* sink;
+  const BodySink* sink = nullptr;
+  const HttpCall* call = nullptr;  // instead of a sink
   Seconds timeout;
   Clock::time_point last_heard = Clock::now();
+  int64_t sent = 0;
   HttpResponse response;
   std::exception_ptr thrown;  // an exception must not unwind through C
 };
@@ -38,6 +40,11 @@ size_t on_header(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
 }
 
 size_t on_body(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
+  if (exchange->call != nullptr) {
+    constexpr size_t kLongestAnswer = 0x1000'0000;
+    exchange->last_heard = Clock::now();
+    return exchange->response.body.append(data, size).size() > kLongestAnswer ? 0 : size;
+  }
   if (exchange->sink == nullptr || !exchange->response.succeeded()) return size;
   try {
     (*exchange->sink)(exchange->response, std::string_view(data, size));
@@ -49,10 +56,25 @@ size_t on_body(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
   return size;
 }
 
+size_t on_upload(char* into, size_t /*one*/, size_t room, Exchange* exchange) {
+  const HttpCall& call = *exchange->call;
+  const int64_t count = std::min(static_cast<int64_t>(room), call.bytes - exchange->sent);
+  try {
+    call.file->read_at(call.first_byte + exchange->sent, std::as_writable_bytes(std::span(into, count)));
+  } catch (...) {
+    exchange->thrown = std::current_exception();
+    return CURL_READFUNC_ABORT;
+  }
+  exchange->sent += count;
+  exchange->last_heard = Clock::now();
+  return count;
+}
+
 // Called at least once a second. libcurl's own low-speed limit averages, and so notices a stall late.
 int on_tick(Exchange* exchange, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/,
             curl_off_t /*sent*/) {
-  activity::note_progress();  // a download has deadlines of its own
+  // A transfer has deadlines of its own.
+  if (exchange->call == nullptr || !exchange->call->is_in_background) activity::note_progress();
   return Clock::now() - exchange->last_heard > exchange->timeout ? 1 : 0;
 }
 
@@ -66,7 +88,7 @@ CURL* new_handle() {
 void prepare(CURL* curl, const HubSettings& settings, const Url& url, Exchange& exchange) {
   curl_easy_reset(curl);
   curl_easy_setopt(curl, CURLOPT_URL, url.text.c_str());
-  curl_easy_setopt(curl, CURLOPT_NOBODY, exchange.sink == nullptr ? 1L : 0L);
+  curl_easy_setopt(curl, CURLOPT_NOBODY, exchange.sink == nullptr && exchange.call == nullptr ? 1L : 0L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "ringtune");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
@@ -89,7 +111,9 @@ void prepare(CURL* curl, const HubSettings& settings, const Url& url, Exchange& 
 
 void describe_failure(CURLcode code, const HubSettings& settings, const Url& url, Exchange& exchange) {
   HttpResponse& response = exchange.response;
-  if (code == CURLE_ABORTED_BY_CALLBACK) {
+  if (code == CURLE_ABORTED_BY_CALLBACK && exchange.call != nullptr) {
+    response.failure = fmt::format("{} sent nothing for {:g} s", url.origin, exchange.timeout.count());
+  } else if (code == CURLE_ABORTED_BY_CALLBACK) {
     response.failure =
         fmt::format("{} sent nothing for {:g} s; {} sets that limit", url.origin, exchange.timeout.count(),
                     exchange.sink == nullptr ? "HF_HUB_ETAG_TIMEOUT" : "HF_HUB_DOWNLOAD_TIMEOUT");
@@ -119,6 +143,32 @@ std::string fit_to_print(std::string text, const std::string& token) {
   text.resize(std::min(text.size(), kLongest));
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
   return text;
+}
+
+HttpResponse perform(CURL* curl, const HubSettings& settings, const Url& url,
+                     std::vector<std::string> headers, Exchange& exchange) {
+  const bool may_carry_token = exchange.call == nullptr || exchange.call->may_carry_token;
+  if (!settings.token.empty() && may_carry_token && is_on_hub(url, settings.endpoint))
+    headers.push_back("Authorization: Bearer " + settings.token);
+  // Compression would hide a file's size and break ranges.
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> list(
+      curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all);
+  for (const std::string& header : headers) curl_slist_append(list.get(), header.c_str());
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, list.get());
+
+  const CURLcode code = curl_easy_perform(curl);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);  // closing the connection would call on_tick later
+  if (exchange.thrown) std::rethrow_exception(exchange.thrown);
+  HttpResponse& response = exchange.response;
+  if (code != CURLE_OK) {
+    describe_failure(code, settings, url, exchange);
+  } else if (response.status / 100 == 3) {
+    read_redirect(curl, url, response);
+  }
+  const bool is_told_in_body = !response.succeeded() && !response.headers.contains("x-error-message");
+  response.explanation =
+      fit_to_print(is_told_in_body ? response.body : response.header("x-error-message"), settings.token);
+  return std::move(response);
 }
 
 }  // namespace
@@ -153,26 +203,39 @@ HttpResponse HttpClient::send(const Url& url, int64_t first_byte, const BodySink
   Exchange exchange{.sink = sink,
                     .timeout = sink == nullptr ? settings_.lookup_timeout : settings_.download_timeout};
   prepare(curl_.get(), settings_, url, exchange);
+  std::vector<std::string> headers;
+  if (first_byte > 0) headers.push_back(fmt::format("Range: bytes={}-", first_byte));
+  return perform(curl_.get(), settings_, url, std::move(headers), exchange);
+}
 
-  // Compression would hide the file's size and break ranges.
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-      curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all);
-  if (first_byte > 0) curl_slist_append(headers.get(), fmt::format("Range: bytes={}-", first_byte).c_str());
-  if (!settings_.token.empty() && is_on_hub(url, settings_.endpoint)) {
-    curl_slist_append(headers.get(), ("Authorization: Bearer " + settings_.token).c_str());
+HttpResponse HttpClient::call(HttpCall call) {
+  for (int hops = 0;; ++hops) {
+    HttpResponse response = call_once(call);
+    if (!response.redirect || call.method != "GET" || hops == kMaxRedirects) return response;
+    // The headers may hold a password.
+    if (response.redirect->origin != call.url.origin) call.headers.clear();
+    call.url = *response.redirect;
   }
-  curl_easy_setopt(curl_.get(), CURLOPT_HTTPHEADER, headers.get());
+}
 
-  const CURLcode code = curl_easy_perform(curl_.get());
-  curl_easy_setopt(curl_.get(), CURLOPT_NOPROGRESS, 1L);  // closing the connection would call on_tick later
-  if (exchange.thrown) std::rethrow_exception(exchange.thrown);
-  if (code != CURLE_OK) {
-    describe_failure(code, settings_, url, exchange);
-  } else if (exchange.response.status / 100 == 3) {
-    read_redirect(curl_.get(), url, exchange.response);
+HttpResponse HttpClient::call_once(const HttpCall& call) {
+  if (!curl_) curl_.reset(new_handle());
+  CURL* curl = curl_.get();
+  Exchange exchange{.call = &call, .timeout = call.timeout};
+  prepare(curl, settings_, call.url, exchange);
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call.method.c_str());
+  if (call.file != nullptr) {
+    curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload);
+    curl_easy_setopt(curl, CURLOPT_READDATA, &exchange);
+    curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(call.bytes));
+  } else if (call.method != "GET") {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body.data());
   }
-  exchange.response.explanation = fit_to_print(exchange.response.header("x-error-message"), settings_.token);
-  return exchange.response;
+  std::vector<std::string> headers = call.headers;
+  headers.emplace_back("Expect:");  // a server that ignores the question would cost a second each time
+  return perform(curl, settings_, call.url, std::move(headers), exchange);
 }
 
 std::optional<int64_t> leading_number(std::string_view text) {

@@ -67,13 +67,13 @@ Lookup HubLookup::look_up(const std::string& revision, const std::string& file, 
 
 void HubLookup::reject_unknown_repo(const std::string& revision, const std::string& answer) const {
   reject(
-      "\"{}\" is not a folder here, and {} shows no such model at revision \"{}\"{}. Check the spelling. If "
+      "\"{}\" is not a folder here, and {} shows no such {} at revision \"{}\"{}. Check the spelling. If "
       "it is right, {}",
-      repo_, settings_.endpoint.origin, revision, answer, token_advice());
+      repo_, settings_.endpoint.origin, noun(), revision, answer, token_advice());
 }
 
 Url HubLookup::url_of(const std::string& revision, const std::string& file) const {
-  return {.text = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint.text, repo_, url_escape(revision),
+  return {.text = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint.text, path(), url_escape(revision),
                               url_escape(file, "/")),
           .origin = settings_.endpoint.origin};
 }
@@ -107,7 +107,7 @@ void HubLookup::reject_refusal(const HttpResponse& response, const std::string& 
   const bool is_explained = !response.explanation.empty();
   const std::string answer = is_explained ? fmt::format(" ({})", response.outcome()) : "";
   if (code == "GatedRepo") {
-    reject("{} is a gated model{}. Accept its terms at {}/{}, then {}", repo_, answer, hub, repo_,
+    reject("{} is a gated {}{}. Accept its terms at {}/{}, then {}", repo_, noun(), answer, hub, path(),
            token_advice());
   }
   if (code == "RevisionNotFound") {
@@ -116,8 +116,8 @@ void HubLookup::reject_refusal(const HttpResponse& response, const std::string& 
   if (response.status == 401 && code.empty() && is_explained && !settings_.token.empty()) {
     reject(
         "{} does not accept the token in {}{}. Tokens expire: run `hf auth login` again, or set HF_TOKEN to "
-        "a new one. A public model needs none: set HF_HUB_DISABLE_IMPLICIT_TOKEN=1.",
-        hub, settings_.token_source, answer);
+        "a new one. A public {} needs none: set HF_HUB_DISABLE_IMPLICIT_TOKEN=1.",
+        hub, settings_.token_source, answer, noun());
   }
   // The Hub answers a mistyped name as it does a private one, so as not to reveal which exist.
   if (code == "RepoNotFound" || response.status == 401) reject_unknown_repo(revision, answer);
@@ -126,8 +126,8 @@ void HubLookup::reject_refusal(const HttpResponse& response, const std::string& 
     reject("{} refuses access to {}{}. If that is about your rights, {}", hub, repo_, answer, token_advice());
   reject(
       "\"{}\" is not a folder here, and {} refuses to show its revision \"{}\" (HTTP status 403). Check the "
-      "spelling, and that no mirror or proxy blocks this model. If it is private, {}",
-      repo_, hub, revision, token_advice());
+      "spelling, and that no mirror or proxy blocks this {}. If it is private, {}",
+      repo_, hub, revision, noun(), token_advice());
 }
 
 }  // namespace ringtune

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/hub/http.h"
+#include "core/hub/names.h"
 #include "core/hub/retry.h"
 #include "core/hub/settings.h"
 
@@ -31,21 +32,25 @@ struct Lookup {
 // Asks the Hub about the files of one repository, and turns its refusals into errors that say what to do.
 class HubLookup {
  public:
-  HubLookup(HttpClient& http, const HubSettings& settings, std::string repo)
-      : http_(http), settings_(settings), repo_(std::move(repo)) {}
+  HubLookup(HttpClient& http, const HubSettings& settings, std::string repo, RepoKind kind = RepoKind::kModel)
+      : http_(http), settings_(settings), repo_(std::move(repo)), kind_(kind) {}
 
   Lookup look_up(const std::string& revision, const std::string& file, Patience patience);
   [[noreturn]] void reject_unknown_repo(const std::string& revision, const std::string& answer = "") const;
+  // Does nothing unless the response denies access, or says that the repository or the revision is missing.
+  void reject_refusal(const HttpResponse& response, const std::string& revision) const;
 
  private:
+  std::string_view noun() const { return kind_ == RepoKind::kModel ? "model" : "data set"; }
+  std::string path() const { return (kind_ == RepoKind::kModel ? "" : "datasets/") + repo_; }
   Url url_of(const std::string& revision, const std::string& file) const;
   HttpResponse describe(Url url);
   std::string token_advice() const;
-  void reject_refusal(const HttpResponse& response, const std::string& revision) const;
 
   HttpClient& http_;
   const HubSettings& settings_;
   std::string repo_;
+  RepoKind kind_;
 };
 
 }  // namespace ringtune

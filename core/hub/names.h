@@ -5,6 +5,8 @@
 // Names come from users, servers and index files, and end up in paths and URLs. These checks come first.
 namespace ringtune {
 
+enum class RepoKind { kModel, kDataset };
+
 // "name" or "owner/name", by the Hub's rules.
 bool is_repo_name(std::string_view name);
 bool is_commit(std::string_view text);

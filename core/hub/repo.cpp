@@ -17,7 +17,8 @@ HubRepo::HubRepo(const std::string& name, const std::string& revision, HubSettin
   const bool offline = !settings_.offline_by.empty();
   if (commit_.empty()) {
     if (offline) {
-      reject_offline(fmt::format(R"("{}" is not a folder here, and its revision "{}")", name, revision));
+      reject_offline(fmt::format(R"("{}" is not a folder here, and its revision "{}")", name, revision),
+                     settings_);
     }
     make_contact(revision, Patience::kFull);
   } else if (!offline && !is_commit(revision)) {
@@ -44,7 +45,7 @@ std::optional<Path> HubRepo::find(const std::string& file) {
 std::optional<Path> HubRepo::insist_on(const std::string& file) {
   const std::scoped_lock lock(mutex_);
   if (cache_knows(file)) return cache_.find(commit_, file);
-  if (!settings_.offline_by.empty()) reject_offline(name_ + "/" + file);
+  if (!settings_.offline_by.empty()) reject_offline(name_ + "/" + file, settings_);
   try {
     if (contact_ != Contact::kMade) make_contact(commit_, Patience::kFull);
   } catch (const Error& error) {
@@ -107,13 +108,6 @@ std::optional<Path> HubRepo::fetch(const std::string& file) {
 
 Path HubRepo::store(const std::string& commit, const std::string& file, const RemoteFile& remote) {
   return cache_.add(commit, file, remote.etag, [&](const Path& blob) { download(http_, remote, blob); });
-}
-
-void HubRepo::reject_offline(const std::string& subject) const {
-  reject(
-      "{} is not in the cache at {}. {} forbids downloading it: unset that, or run `ringtune download` first "
-      "where there is a network.",
-      subject, settings_.cache.string(), settings_.offline_by);
 }
 
 }  // namespace ringtune

@@ -36,7 +36,6 @@ class HubRepo {
   std::optional<RemoteFile> look_up(const std::string& file);
   std::optional<Path> fetch(const std::string& file);
   Path store(const std::string& commit, const std::string& file, const RemoteFile& remote);
-  [[noreturn]] void reject_offline(const std::string& subject) const;
 
   std::string name_;
   HubSettings settings_;

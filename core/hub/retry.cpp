@@ -21,12 +21,6 @@ constexpr Seconds kFirstWait{0.25};
 // The Hub's rate limits renew every five minutes. A server that asks for more is as good as down.
 constexpr Seconds kLongestWait{330};
 
-bool may_pass(const HttpResponse& response) {
-  if (!response.failure.empty()) return !response.failure_is_lasting;
-  const int status = response.status;
-  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
-}
-
 std::optional<int64_t> seconds_asked_for(const HttpResponse& response) {
   const std::string after = response.header("retry-after");
   if (const std::optional<int64_t> seconds = leading_number(after)) return seconds;
@@ -41,6 +35,12 @@ std::optional<int64_t> seconds_asked_for(const HttpResponse& response) {
 }
 
 }  // namespace
+
+bool may_pass(const HttpResponse& response) {
+  if (!response.failure.empty()) return !response.failure_is_lasting;
+  const int status = response.status;
+  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
 
 bool Retry::wait_after(const HttpResponse& response, std::string_view subject) {
   if (!may_pass(response)) return false;
@@ -58,6 +58,14 @@ bool Retry::wait_after(const HttpResponse& response, std::string_view subject) {
   const activity::ExpectedWait expected;
   std::this_thread::sleep_for(wait);
   return true;
+}
+
+HttpResponse call_patiently(HttpClient& http, const HttpCall& call, std::string_view subject,
+                            Patience patience) {
+  Retry retry(patience);
+  for (;;) {
+    if (HttpResponse response = http.call(call); !retry.wait_after(response, subject)) return response;
+  }
 }
 
 }  // namespace ringtune

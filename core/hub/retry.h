@@ -10,6 +10,9 @@ namespace ringtune {
 // How long to keep retrying. kBrief is for when the cache can stand in for the Hub.
 enum class Patience { kBrief, kFull };
 
+// Whether the same request could succeed later.
+bool may_pass(const HttpResponse& response);
+
 // Decides whether a request is sent again, and waits until it may be.
 class Retry {
  public:
@@ -23,5 +26,8 @@ class Retry {
   int retries_ = 0;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
 };
+
+HttpResponse call_patiently(HttpClient& http, const HttpCall& call, std::string_view subject,
+                            Patience patience = Patience::kFull);
 
 }  // namespace ringtune

@@ -108,18 +108,29 @@ Seconds timeout(const char* name) {
 
 }  // namespace
 
-HubSettings read_hub_settings(const std::string& cache_dir) {
+std::string trusted_authorities() {
+  return first_set({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}).value;
+}
+
+void reject_offline(const std::string& subject, const HubSettings& settings) {
+  reject(
+      "{} is not in the cache at {}. {} forbids downloading it: unset that, or run `ringtune download` first "
+      "where there is a network.",
+      subject, settings.cache.string(), settings.offline_by);
+}
+
+HubSettings read_hub_settings(const std::string& cache_dir, RepoKind kind) {
   const Variable secret = token();
-  const Variable offline = first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
-  return {
-      .endpoint = endpoint(),
-      .cache = cache_folder(cache_dir),
-      .token = secret.value,
-      .token_source = secret.name,
-      .offline_by = is_on(offline) ? offline.name : "",
-      .ca_bundle = first_set({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}).value,
-      .lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
-      .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT")};
+  const Variable offline = first_set(
+      {"HF_HUB_OFFLINE", kind == RepoKind::kModel ? "TRANSFORMERS_OFFLINE" : "HF_DATASETS_OFFLINE"});
+  return {.endpoint = endpoint(),
+          .cache = cache_folder(cache_dir),
+          .token = secret.value,
+          .token_source = secret.name,
+          .offline_by = is_on(offline) ? offline.name : "",
+          .ca_bundle = trusted_authorities(),
+          .lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
+          .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT")};
 }
 
 }  // namespace ringtune

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include "core/hub/names.h"
 #include "core/hub/url.h"
 #include "core/support/files.h"
 
@@ -23,6 +24,12 @@ struct HubSettings {
 };
 
 // A non-empty `cache_dir` overrides the environment's cache.
-HubSettings read_hub_settings(const std::string& cache_dir);
+HubSettings read_hub_settings(const std::string& cache_dir, RepoKind kind = RepoKind::kModel);
+
+// The authorities that the environment says to trust. Empty for the system's.
+std::string trusted_authorities();
+
+// For something that is not in the cache, and may not be downloaded.
+[[noreturn]] void reject_offline(const std::string& subject, const HubSettings& settings);
 
 }  // namespace ringtune

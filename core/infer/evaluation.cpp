@@ -27,6 +27,7 @@ EvalSums score_rows(const Inference& inference, std::span<const Row> rows) {
   for (const MicroBatch& group : inference.split(examples)) {
     if (is_called_off()) return {};
     const PackedBatch batch = pack(device, group, std::nullopt);
+    if (batch.targets.count() == 0) continue;
     const Tensor states = inference.states(batch);
     for (int64_t first = 0; first < states.size(0); first += chunk) {
       const Targets targets = batch.targets.chunk(first, chunk);

@@ -48,6 +48,9 @@ struct PackedSequences {
   // Where a sequence continues the start of another: all the tokens that each one sees, as int64 indices.
   Tensor seen_tokens;
   SequenceOffsets seen_offsets;
+  // NEFTune: above 0, each sequence's embeddings get noise that is drawn from its key.
+  double neftune_alpha = 0;
+  std::vector<uint64_t> noise_keys;
   CacheAccess cached;
   BalanceLoss* balance = nullptr;  // where routers report, if that loss is taken
   int64_t first_token = 0;         // of a tile, in its micro-batch

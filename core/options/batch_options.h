@@ -12,6 +12,7 @@ struct BatchOptions {
   double num_train_epochs = 3;
   int64_t max_steps = -1;  // below 1: by epochs
   bool shuffle = true;
+  bool dataloader_drop_last = false;
   int64_t seed = 42;
   std::optional<int64_t> data_seed;
   bool shuffles_once = false;  // for all epochs; it follows from the task

@@ -5,12 +5,14 @@ namespace ringtune {
 std::span<const IgnoredKeys> ignored_keys() {
   constexpr std::string_view kRandomBatches = "Batches are not grouped by length, since nothing is padded.";
   static const std::vector<IgnoredKeys> table{
-      {"push_to_hub hub_model_id hub_strategy hub_private_repo hub_always_push hub_revision "
-       "hub_model_revision push_to_hub_model_id push_to_hub_organization",
-       "Nothing is uploaded: afterwards, run `hf upload REPOSITORY OUTPUT_DIR`.", true},
+      {"hub_strategy hub_always_push", "Only the final result is uploaded, and no checkpoint.", true},
+      {"accelerate_config", "The planner streams the base and shards the optimiser where memory is short.",
+       true,
+       "single_gpu multi_gpu fsdp1 fsdp2 zero1 zero2 zero3 deepspeed_zero1 deepspeed_zero2 deepspeed_zero3"},
+      {"inference_mode peft_version auto_mapping", "A saved LoraConfig has these for peft's own use."},
       {"hub_token push_to_hub_token token use_auth_token",
        "The Hub token comes from HF_TOKEN or `hf auth login`.", true},
-      {"run_name project trackio_space_id trackio_bucket_id trackio_static_space_id "
+      {"project trackio_space_id trackio_bucket_id trackio_static_space_id "
        "wandb_entity wandb_project wandb_run_group",
        kOtherTrackers, true},
       {"logging_strategy", "Metrics are logged every logging_steps.", true, "epoch no false"},
@@ -23,7 +25,7 @@ std::span<const IgnoredKeys> ignored_keys() {
        "device_map gradient_checkpointing_use_reentrant use_cache",
        "Memory is always planned to fit, and the batch stays as it is."},
       {"padding_free pad_token pad_to_multiple_of pad_to_max_length ignore_pad_token_for_loss eval_packing "
-       "packing_strategy num_of_sequences chars_per_token padding_value label_pad_token_id",
+       "num_of_sequences chars_per_token padding_value label_pad_token_id",
        "Rows always lie end to end, with no padding."},
       {"group_by_length sortish_sampler length_column_name", kRandomBatches, true},
       {"train_sampling_strategy", kRandomBatches, true, "group_by_length batch_rebalance"},
@@ -67,10 +69,17 @@ std::span<const IgnoredKeys> ignored_keys() {
 
 std::span<const RefusedKeys> refused_keys() {
   static const std::vector<RefusedKeys> table{
-      {"packing", "false",
-       "Packing puts several rows in each place of a batch, which means larger and fewer updates. Rows are "
-       "never padded here, so it would gain no speed. Set it to false; for updates of the same size, "
-       "multiply gradient_accumulation_steps by max_length / the mean tokens in a row."},
+      {"push_to_hub_model_id push_to_hub_organization", "", "Set hub_model_id to OWNER/NAME instead."},
+      {"accelerate_config", "",
+       "Its file is not read. Copy the precision and the accumulation into options, and remove it."},
+      {"bias", "none", "Biases are not trained beside LoRA. Set it to none."},
+      {"peft_type", "lora", "The adapter is LoRA. Remove it."},
+      {"init_lora_weights", "true", "A starts uniform and B at zero, as in peft's default. Set it to true."},
+      {"fan_in_fan_out lora_bias layers_to_transform layers_pattern rank_pattern alpha_pattern "
+       "exclude_modules loftq_config",
+       "false",
+       "A new adapter has one rank for all of lora_target_modules. Remove it, or pass a saved adapter as "
+       "adapter."},
       {"use_dora", "false", "The adapter is plain LoRA. Set it to false, or try use_rslora."},
       {"lora_target_parameters", "",
        "Name experts in lora_target_modules, as experts.gate_up_proj and experts.down_proj."},
@@ -84,10 +93,6 @@ std::span<const RefusedKeys> refused_keys() {
        "Every linear layer of the blocks is quantised. Remove it, or set load_in_4bit to false."},
       {"adafactor optim_args optim_target_modules", "false",
        "The optimiser is AdamW. Remove it; optim and the adam_ options set AdamW up."},
-      {"lr_scheduler_kwargs", "",
-       "The schedules have Trainer's default shapes, with one cycle and no floor. Remove it."},
-      {"neftune_noise_alpha", "0",
-       "No noise is added to the embeddings. Remove it; lora_dropout regularises too."},
       {"num_generations reward_funcs reward_model_path use_vllm", "",
        "It belongs to training on the model's own answers, such as GRPO, which ringtune lacks. Use an SFT or "
        "DPO recipe."},
@@ -96,15 +101,10 @@ std::span<const RefusedKeys> refused_keys() {
       {"model_adapter_name ref_adapter_name", "",
        "Remove it, and pass the adapter's folder as adapter: a frozen copy of it is then the reference."},
       {"generate_during_eval", "false", "Remove it, and try the result with `ringtune predict`."},
-      {"deepspeed", "",
-       "Its file can set the optimiser, the schedule and the batch, and is not read. Copy those into "
-       "options, and remove it; memory is planned to fit."},
       {"parallelism_config tp_size sharded_ddp", "0 1 false",
        "Ranks share out the rows, not the model. Remove it, and set global_batch_size."},
       {"split_batches gradient_accumulation_kwargs", "false",
        "Remove it, and set global_batch_size to the rows in an update."},
-      {"dataloader_drop_last", "false",
-       "An epoch's last batch is trained on, however short. Set it to false."},
       {"ignore_data_skip", "false", "A resumed run goes on with the next row, at no cost. Set it to false."},
       {"full_determinism", "false",
        "Attention's backward pass on a GPU sums in no fixed order. Set it to false; runs on the CPU repeat "
@@ -114,13 +114,10 @@ std::span<const RefusedKeys> refused_keys() {
       {"label_names", "labels", "A row has one target. Name it with label_column or completion_column."},
       {"past_index", "-1", "No state is carried between batches. Remove it."},
       {"skip_prepare_dataset", "false", "Rows are always tokenised here. Remove it, and give them as text."},
-      {"tokenizer_name_or_path tokenizer_name config_name base_model_revision model_code_revision", "",
-       "The tokenizer and the configuration are the model's own. Remove it; set chat_template to borrow a "
-       "template, or put the files in a local copy of the model."},
+      {"config_name base_model_revision model_code_revision", "",
+       "The configuration is the model's own. Remove it, or put config.json in a local copy of the model."},
       {"auto_insert_empty_system_msg", "false",
        "Nothing is added to a row's text. Put it in the data, and remove this."},
-      {"max_train_samples max_eval_samples max_predict_samples", "",
-       "Every row is used. Remove it, and shorten the file or set max_steps."},
       {"validation_split_percentage", "0", "Set eval_split to the share instead, such as 0.05."},
       {"block_size", "", "Rows are not joined into blocks. Set max_length instead."},
       {"val_max_target_length", "", "Set generation_max_length instead."},
@@ -129,7 +126,8 @@ std::span<const RefusedKeys> refused_keys() {
 }
 
 Words section_keys() {
-  return {"model_init_kwargs", "quantization_config", "dataset_kwargs", "accelerator_config"};
+  return {"model_init_kwargs",  "quantization_config", "dataset_kwargs",
+          "accelerator_config", "peft_config",         "lora_config"};
 }
 
 }  // namespace ringtune

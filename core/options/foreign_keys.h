@@ -10,7 +10,7 @@
 namespace ringtune {
 
 inline constexpr std::string_view kOtherTrackers =
-    "Metrics go to metrics.jsonl in output_dir, and to no tracker but TensorBoard.";
+    "Metrics go to metrics.jsonl in output_dir, and to no tracker but TensorBoard and MLflow.";
 
 // Keys that make no difference to the result here.
 struct IgnoredKeys {

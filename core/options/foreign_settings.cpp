@@ -21,7 +21,7 @@ bool lists(std::string_view list, std::string_view name) {
 // Compares by meaning: 0.0 equals 0, and No equals false.
 bool same_value(const std::string& word, const std::string& listed) {
   if (listed.ends_with('*')) return word.starts_with(listed.substr(0, listed.size() - 1));
-  if (listed == "false") return parse_bool(word) == false;
+  if (listed == "false" || listed == "true") return parse_bool(word) == parse_bool(listed);
   if (const auto number = parse_real(listed)) return parse_real(word) == number;
   return ascii_lower(word) == listed;
 }

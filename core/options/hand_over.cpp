@@ -103,7 +103,8 @@ Options with_absolute_paths(Options options) {
   if (options.resume_from_checkpoint != kNewestCheckpoint) make_absolute(options.resume_from_checkpoint);
   // Otherwise these are a name on the Hub, and a template's text.
   options.chat_template = expand_home(options.chat_template);
-  for (std::string* name : {&options.model_name_or_path, &options.chat_template}) {
+  for (std::string* name :
+       {&options.model_name_or_path, &options.tokenizer_name_or_path, &options.chat_template}) {
     if (is_there(*name)) make_absolute(*name);
   }
   for (Words* patterns : {&options.train_file, &options.eval_file, &options.predict_file})

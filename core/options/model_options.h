@@ -19,6 +19,7 @@ struct CommandDefaults {
 struct ModelOptions {
   std::string model_name_or_path;
   std::string model_revision = "main";
+  std::string tokenizer_name_or_path;
   std::string cache_dir;
   std::string adapter;
   bool random_init = false;
@@ -29,6 +30,7 @@ struct ModelOptions {
   std::vector<std::string> class_weights;
   double label_smoothing_factor = 0;
   std::optional<double> threshold;
+  std::optional<double> neftune_noise_alpha;
 };
 
 }  // namespace ringtune

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace ringtune {
 
@@ -12,7 +14,10 @@ enum class LrSchedulerType {
   kPolynomial,
   kConstant,
   kConstantWithWarmup,
-  kInverseSqrt
+  kInverseSqrt,
+  kCosineWithMinLr,
+  kCosineWarmupWithMinLr,
+  kWarmupStableDecay
 };
 enum class AllReduceDtype { kFloat32, kBfloat16 };
 
@@ -20,7 +25,8 @@ struct OptimizerOptions {
   Optim optim = Optim::kAdamW;
   double learning_rate = 2e-4;
   LrSchedulerType lr_scheduler_type = LrSchedulerType::kLinear;
-  double warmup_steps = 0;  // below 1: a share of all steps
+  std::vector<std::string> lr_scheduler_kwargs;  // each as name=value
+  double warmup_steps = 0;                       // below 1: a share of all steps
   double weight_decay = 0;
   double adam_beta1 = 0.9;
   double adam_beta2 = 0.999;

@@ -27,9 +27,9 @@ constexpr std::array kEquivalents{
     Keys{"chat_template", "chat_template_jinja"},
     Keys{"load_in_4bit", "quantization_bit"},
     Keys{"bnb_4bit_use_double_quant", "double_quantization"},
-    Keys{"lora_r", "r rank lora_rank"},
-    Keys{"lora_target_modules", "target_modules lora_target"},
-    Keys{"lora_modules_to_save", "modules_to_save additional_target"},
+    Keys{"lora_r", "rank lora_rank"},
+    Keys{"lora_target_modules", "lora_target"},
+    Keys{"lora_modules_to_save", "additional_target"},
     Keys{"use_rslora", "peft_use_rslora"},
     Keys{"per_device_train_batch_size", "micro_batch_size batch_size train_batch_size"},
     Keys{"per_device_eval_batch_size", "eval_batch_size"},
@@ -43,7 +43,7 @@ constexpr std::array kEquivalents{
     Keys{"weight_decay", "wd"},
     Keys{"early_stopping_patience", "early_stopping_steps patience"},
     Keys{"resume_from_checkpoint", "resume"},
-    Keys{"nproc", "nproc_per_node num_processes"},
+    Keys{"nproc", "nproc_per_node"},
     Keys{"output_dir", "output out_dir output_path"}};
 
 constexpr std::array kTelltales{

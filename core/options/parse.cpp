@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/options/deepspeed.h"
 #include "core/options/foreign_keys.h"
 #include "core/options/foreign_settings.h"
 #include "core/options/other_tools.h"
@@ -39,8 +40,22 @@ void resolve_negation(Setting& setting) {
   setting = {name, setting.place, Form::kWords, {"false"}};
 }
 
+// The schedule's entries become words of the form name=value.
+void flatten_entries(Setting& setting) {
+  const bool is_json = setting.words.size() == 1 && setting.words.front().starts_with('{');
+  if (setting.name != "lr_scheduler_kwargs" || (setting.form != Form::kMapping && !is_json)) return;
+  Words entries;
+  for (const Setting& entry : mapping_of(setting)) {
+    if (entry.form != Form::kNull)
+      entries.push_back(fmt::format("{}={}", entry.name, fmt::join(entry.words, " ")));
+  }
+  setting = {setting.name, setting.place, entries.empty() ? Form::kNull : Form::kWords, entries,
+             setting.line};
+}
+
 void add_to_layer(Setting setting, SettingMap& layer) {
   resolve_negation(setting);
+  flatten_entries(setting);
   const OptionSpec* option = find_option(setting.name);
   if (option == nullptr && !is_foreign(setting.name)) reject_unknown(setting);
 
@@ -141,12 +156,18 @@ void apply_layer(const SettingMap& layer, Options& options, Faults& faults) {
   }
 }
 
-// Reduces report_to to TensorBoard or nothing, and notes the other trackers as ignored.
+// Reduces report_to to the trackers that ringtune has, and notes the others as ignored.
 void settle_trackers(Options& options, IgnoredNote& ignored) {
-  const auto is_ours = [](const std::string& name) { return name == "tensorboard" || name == "all"; };
+  const auto is_ours = [](const std::string& name) {
+    return name == "tensorboard" || name == "mlflow" || name == "all";
+  };
   if (!std::ranges::all_of(options.report_to, is_ours))
     ignored.add("report_to's other trackers", kOtherTrackers);
-  options.report_to = std::ranges::any_of(options.report_to, is_ours) ? Words{"tensorboard"} : Words{};
+  Words ours;
+  if (options.reports_to("tensorboard") || options.reports_to("all")) ours.emplace_back("tensorboard");
+  if (options.reports_to("mlflow") || (options.reports_to("all") && environment("MLFLOW_TRACKING_URI")))
+    ours.emplace_back("mlflow");
+  options.report_to = ours;
 }
 
 // TRL's command line names the file with --config.
@@ -220,6 +241,7 @@ Options parse_options(std::span<const std::string> arguments, const CommandDefau
   for (const std::string& key : data_set_keys()) {
     if (settings.contains(key) && !settings.at(key).is_empty()) options.given.insert(key);
   }
+  if (settings.contains("deepspeed")) answer_deepspeed(settings.at("deepspeed"), ignored, faults);
   settle_together(options, settings, faults);
   if (read_the_rest) read_the_rest(options, settings, ignored, faults);
   settle_trackers(options, ignored);

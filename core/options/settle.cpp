@@ -29,6 +29,13 @@ void settle_columns(Options& options, const SettingMap& settings) {
   }
 }
 
+// Only a LoraConfig has these names, and whoever passes one trains an adapter.
+void settle_peft_config(Options& options, const SettingMap& settings) {
+  for (const auto& [option, name] : {std::pair("lora_r", "r"), {"lora_target_modules", "target_modules"}}) {
+    if (settings.contains(option) && settings.at(option).name == name) options.given.emplace("use_peft");
+  }
+}
+
 void settle_full_fine_tuning(Options& options) {
   if (options.use_peft) return;
   options.load_in_4bit = false;
@@ -44,6 +51,10 @@ void find_contradictions(const Options& options, const SettingMap& settings, Fau
   };
   const bool never_evaluates = options.eval_strategy == EvalStrategy::kNever;
   forbid(options.eval_split > 0 && !options.eval_file.empty(), "eval_file", "eval_split");
+  forbid(!options.prompt_template.empty() && !options.prompt_column.empty(), "prompt_column",
+         "prompt_template");
+  forbid(!options.prompt_template.empty() && !options.text_column.empty() && settings.contains("text_column"),
+         "text_column", "prompt_template");
   forbid(never_evaluates && options.early_stopping_patience, "eval_strategy", "early_stopping_patience");
   forbid(options.max_new_tokens && options.min_new_tokens > options.max_new_tokens, "max_new_tokens",
          "min_new_tokens");
@@ -89,6 +100,7 @@ void settle_null_max_length(Options& options, const SettingMap& settings) {
 
 void settle_together(Options& options, const SettingMap& settings, Faults& faults) {
   faults.check(kAfterFile, [&] { settle_columns(options, settings); });
+  settle_peft_config(options, settings);
   apply_trl_defaults(options);
   find_contradictions(options, settings, faults);
   settle_full_fine_tuning(options);

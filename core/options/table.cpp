@@ -49,6 +49,11 @@ OptionGroup model_options() {
         .help = "The Hub branch, tag or commit.",
         .old_names = {"revision"},
         .may_be_null = true},
+       {"tokenizer_name_or_path",
+        kPerRank,
+        path(&O::tokenizer_name_or_path),
+        "A folder or a name on the Hub whose tokenizer replaces the model's. Its ids must mean the same.",
+        {"tokenizer_name"}},
        {"cache_dir", kPerRank, path(&O::cache_dir),
         "Where Hub files are kept, if not in the Hugging Face cache."},
        {"adapter", kPerRank, path(&O::adapter),
@@ -57,8 +62,11 @@ OptionGroup model_options() {
         "Build the model from config.json alone, for benchmarks."},
        {"task", kDefinesRun, task_name(),
         "What the model learns. auto: what the adapter, or else the model and the columns, imply."},
-       {"lora_task_type", kFree, text(&O::lora_task_type),
-        "peft's name for the kind of model, such as CAUSAL_LM. It chooses the task, unless that is set."},
+       {"lora_task_type",
+        kFree,
+        text(&O::lora_task_type),
+        "peft's name for the kind of model, such as CAUSAL_LM. It chooses the task, unless that is set.",
+        {"task_type"}},
        {"defaults", kShapesData, choice(&O::defaults, {{"ringtune"}, {"trl"}}),
         "Whose defaults fill in what is not set. trl gives a recipe the meaning that it has in `trl sft` or "
         "`trl dpo`."},
@@ -69,6 +77,8 @@ OptionGroup model_options() {
         "alike."},
        {"label_smoothing_factor", kTunable, number(&O::label_smoothing_factor, kShare),
         "The share of each training target that is spread over all classes or tokens."},
+       {"neftune_noise_alpha", kTunable, number(&O::neftune_noise_alpha, kNotNegative),
+        "NEFTune: training adds noise to a row's embeddings, within this over the root of tokens x width."},
        {"threshold", kFree, number(&O::threshold, {.high = 1, .excludes_low = true}),
         "In multi_label, the score from which a label counts as given. Unset: what training had, or 0.5."}}};
 }
@@ -88,6 +98,12 @@ OptionGroup data_options() {
         paths(&O::predict_file),
         "Likewise, the rows that predict answers.",
         {"test_file"}},
+       {"max_train_samples", kShapesData, whole(&O::max_train_samples, 1, kMostTotal),
+        "Train on only the first so many rows."},
+       {"max_eval_samples", kShapesData, whole(&O::max_eval_samples, 1, kMostTotal),
+        "Likewise, for evaluation."},
+       {"max_predict_samples", kShapesData, whole(&O::max_predict_samples, 1, kMostTotal),
+        "Likewise, for predict."},
        {"output_file", kPerRank, path(&O::output_file),
         "A new .jsonl or .csv file for predict's answers, or as a flag for eval's metrics. Unset: standard "
         "output."},
@@ -116,6 +132,8 @@ OptionGroup data_options() {
         text(&O::prompt_column),
         "The column that holds the prompt, or the source text.",
         {"source_column"}},
+       {"prompt_template", kShapesData, text(&O::prompt_template),
+        "A prompt made of several columns, such as \"{question} {context}\". Unset: what training had."},
        {"completion_column",
         kShapesData,
         text(&O::completion_column),
@@ -154,6 +172,12 @@ OptionGroup data_options() {
         .field = standing_for({{"right", "keep_start"}, {"left", "keep_end"}}),
         .help = "Sets truncation, by the side that is cut.",
         .sets = "truncation"},
+       {"packing", kDefinesRun, boolean(&O::packing),
+        "Batch sizes count packs of max_length tokens, and not rows. It does not change the speed."},
+       {"packing_strategy", kDefinesRun,
+        choice(&O::packing_strategy,
+               {{"bfd", "ffd"}, {"bfd_split", "bfd-requeue", "bfd_requeue"}, {"wrapped"}}),
+        "bfd cuts a long row, and bfd_split splits it. wrapped joins all rows, which then see each other."},
        {.name = "completion_only_loss",
         .policy = kShapesData,
         .field = boolean(&O::completion_only_loss),
@@ -170,7 +194,7 @@ OptionGroup data_options() {
        {"chat_template",
         kShapesData,
         text(&O::chat_template),
-        "A Jinja file, a folder that holds one, or the template's text. Unset: the model's.",
+        "A Jinja file, a folder or a Hub model that holds one, or the template's text. Unset: the model's.",
         {"chat_template_path"}},
        {"eos_token", kShapesData, text(&O::eos_token),
         "The token that ends each row. Unset: the tokenizer's."},
@@ -206,7 +230,7 @@ OptionGroup qlora_options() {
         "Quantise NF4's scales too.",
         {"use_bnb_nested_quant"},
         "false"},
-       {"lora_r", kDefinesRun, whole(&O::lora_r, 1, 65536), "The adapter's rank."},
+       {"lora_r", kDefinesRun, whole(&O::lora_r, 1, 65536), "The adapter's rank.", {"r"}},
        {"lora_alpha", kDefinesRun, number(&O::lora_alpha, kPositive),
         "The adapter is scaled by lora_alpha / lora_r."},
        {"lora_dropout",
@@ -219,10 +243,13 @@ OptionGroup qlora_options() {
         kChoosesTensors,
         module_names(&O::lora_target_modules),
         "The layers to adapt. Unset: every linear layer of the blocks.",
-        {},
+        {"target_modules"},
         "by model, q_proj and v_proj in Llama"},
-       {"lora_modules_to_save", kChoosesTensors, module_names(&O::lora_modules_to_save),
-        "Modules to train whole, and save with the adapter."},
+       {"lora_modules_to_save",
+        kChoosesTensors,
+        module_names(&O::lora_modules_to_save),
+        "Modules to train whole, and save with the adapter.",
+        {"modules_to_save"}},
        {"use_rslora", kDefinesRun, boolean(&O::use_rslora), "Scale by lora_alpha / sqrt(lora_r) instead."}}};
 }
 
@@ -292,6 +319,8 @@ OptionGroup batch_options() {
         "Multiplies the rows in an update."},
        {"global_batch_size", kDefinesRun, whole(&O::global_batch_size, 1, kMostTotal),
         "Rows per update. Unset: per-device size x accumulation x ranks."},
+       {"dataloader_drop_last", kDefinesRun, boolean(&O::dataloader_drop_last),
+        "Leave out an epoch's last rows, if they are too few for a batch before accumulation."},
        {"num_train_epochs", kTunable,
         number(&O::num_train_epochs, {.high = kMostCount, .excludes_low = true}), "Passes over the data."},
        {"max_steps", kTunable, whole(&O::max_steps, -1, kMostTotal),
@@ -303,9 +332,18 @@ OptionGroup batch_options() {
 }
 
 OptionGroup optimiser_options() {
-  const Choices schedulers{{"linear"},      {"cosine"},   {"cosine_with_restarts"},
-                           {"polynomial"},  {"constant"}, {"constant_with_warmup"},
-                           {"inverse_sqrt"}};
+  const Choices schedulers{{"linear"},
+                           {"cosine"},
+                           {"cosine_with_restarts"},
+                           {"polynomial"},
+                           {"constant"},
+                           {"constant_with_warmup"},
+                           {"inverse_sqrt"},
+                           {"cosine_with_min_lr"},
+                           {"cosine_warmup_with_min_lr"},
+                           {"warmup_stable_decay"}};
+  Field arguments = names(&O::lr_scheduler_kwargs);
+  arguments.accepts = "entries, or words such as min_lr_rate=0.1";
   const Choices optimisers{{"adamw_torch", "adamw_torch_fused", "adamw_hf", "adamw_apex_fused"},
                            {"adamw_8bit", "adamw_bnb_8bit"},
                            {"paged_adamw_8bit"},
@@ -322,6 +360,7 @@ OptionGroup optimiser_options() {
         {},
         "2e-05"},
        {"lr_scheduler_type", kTunable, choice(&O::lr_scheduler_type, schedulers), "How the rate changes."},
+       {"lr_scheduler_kwargs", kTunable, arguments, "The schedule's own settings, as in Trainer."},
        {"warmup_steps", kTunable, steps(&O::warmup_steps, {.high = kMostTotal}),
         "Updates over which the rate rises from 0."},
        {.name = "warmup_ratio",
@@ -346,8 +385,8 @@ OptionGroup evaluation_options() {
   // YAML 1.1 writers turn an unquoted no into false.
   const Choices strategies{{"auto"}, {"no", "false"}, {"steps"}, {"epoch"}};
   return {"Evaluation",
-          {{"eval_split", kShapesData, number(&O::eval_split, kShare),
-            "The share of the training rows to hold out for evaluation."},
+          {{"eval_split", kShapesData, steps(&O::eval_split, {.high = kMostTotal}),
+            "The share of the training rows to hold out for evaluation, or from 1 on their number."},
            {"eval_strategy",
             kFree,
             choice(&O::eval_strategy, strategies),
@@ -421,7 +460,15 @@ OptionGroup device_options() {
         .help = "Sets device to cpu.",
         .old_names = {"no_cuda"},
         .sets = "device"},
-       {"nproc", kPerRank, whole(&O::nproc, 1, 4096), "Local ranks to start. Unset: one per visible GPU."},
+       {"nproc",
+        kPerRank,
+        whole(&O::nproc, 1, 4096),
+        "Local ranks to start. Unset: one per visible GPU.",
+        {"num_processes"}},
+       {"deepspeed",
+        kAlias,
+        {.accepts = "a path, or entries"},
+        "DeepSpeed's settings. They are ignored if they only ask for sharding, and otherwise refused."},
        {.name = "dtype",
         .policy = kTunable,
         .field = choice(&O::dtype, dtypes),
@@ -574,7 +621,8 @@ OptionGroup output_options() {
             "Updates between lines of metrics."},
            {"logging_first_step", kFree, boolean(&O::logging_first_step), "Log step 1 too."},
            {"report_to", kFree, trackers(&O::report_to),
-            "tensorboard or all writes event files. Other trackers are ignored."},
+            "tensorboard, mlflow, or all for both. Other trackers are ignored."},
+           {"run_name", kFree, text(&O::run_name), "The run's name in MLflow. Unset: that of output_dir."},
            {"logging_dir", kPerRank, path(&O::logging_dir),
             "Where the event files go. Unset: runs in output_dir."},
            {"status_port", kFree, whole(&O::status_port, 0, 65535),
@@ -585,32 +633,51 @@ OptionGroup output_options() {
            {"json", kFree, boolean(&O::json), "Print results as JSON."}}};
 }
 
-// These have no members: core/data/sources reads them.
+OptionGroup upload_options() {
+  return {"Upload",
+          {{"push_to_hub", kFree, boolean(&O::push_to_hub), "Upload the result when the run has finished."},
+           {"hub_model_id", kFree, text(&O::hub_model_id),
+            "The repository, as NAME or OWNER/NAME. Unset: the name of output_dir."},
+           {"hub_revision",
+            kFree,
+            text(&O::hub_revision),
+            "The branch to upload to. Unset: main.",
+            {"hub_model_revision"}},
+           {.name = "hub_private_repo",
+            .policy = kFree,
+            .field = boolean(&O::hub_private_repo),
+            .help = "Whether a new repository is private. One that exists stays as it is.",
+            .may_be_null = true}}};
+}
+
+// Only the last has a member: core/data/sources reads the others.
 OptionGroup data_set_options() {
   const Field name{.accepts = "a name"};
   const Field list{.arity = Arity::kMany, .accepts = "one or more names"};
   const Field entries{.accepts = "entries"};
-  return {
-      "Data sets, as TRL and the alignment-handbook name them",
-      {{"dataset_name",
-        kAlias,
-        {.accepts = "a path"},
-        "A local file or folder, which sets train_file and eval_file. A Hub name is refused with the command "
-        "that exports it.",
-        {"dataset_id_or_path"}},
-       {"dataset_config", kAlias, name, "The subfolder of dataset_name to look in.", {"dataset_config_name"}},
-       {"dataset_train_split", kAlias, name,
-        "What its training files or subfolder are named after. Unset: train."},
-       {"dataset_test_split", kAlias, name, "Likewise, for evaluation. Unset: test."},
-       {"datasets", kAlias, entries, "TRL's list of data sets. Whole local ones are joined."},
-       {"test_split_size",
-        kAlias,
-        {.accepts = "a number"},
-        "The share of datasets to hold out for evaluation."},
-       {"dataset_mixture", kAlias, entries, "The handbook's form of datasets."},
-       {"dataset_mixer", kAlias, entries, "The handbook's older form, a share for each data set."},
-       {"dataset_splits", kAlias, list, "The splits of dataset_mixer. Unset: train and test."},
-       {"dataset_configs", kAlias, list, "A subfolder for each data set of dataset_mixer."}}};
+  return {"Data sets, as TRL and the alignment-handbook name them",
+          {{"dataset_name",
+            kAlias,
+            {.accepts = "a name or a path"},
+            "A data set on the Hub, or a local file or folder.",
+            {"dataset_id_or_path"}},
+           {"dataset_revision", kAlias, name, "Its branch, tag or commit on the Hub. Unset: main."},
+           {"dataset_config", kAlias, name, "Its configuration, or a subfolder.", {"dataset_config_name"}},
+           {"dataset_train_split", kAlias, name,
+            "Its split to train on, or a slice such as train[:10%]. Unset: train."},
+           {"dataset_test_split", kAlias, name, "Likewise, for evaluation. Unset: test."},
+           {"datasets", kAlias, entries, "TRL's list of data sets to mix."},
+           {"test_split_size",
+            kAlias,
+            {.accepts = "a number"},
+            "The share or the number of the rows of datasets to hold out."},
+           {"dataset_mixture", kAlias, entries, "The handbook's form of datasets."},
+           {"dataset_mixer", kAlias, entries, "The handbook's older form, a share for each data set."},
+           {"dataset_splits", kAlias, list, "The splits of dataset_mixer. Unset: train and test."},
+           {"dataset_configs", kAlias, list, "A configuration for each data set of dataset_mixer."},
+           {"data_mixture", kLocatesData, text(&O::data_mixture),
+            "What the keys above come to, with the Hub's commits. summary.json has it, so that a run can be "
+            "repeated."}}};
 }
 
 }  // namespace
@@ -619,7 +686,7 @@ const std::vector<OptionGroup>& option_table() {
   static const std::vector<OptionGroup> table{
       model_options(), data_options(),      data_set_options(),   qlora_options(),      preference_options(),
       batch_options(), optimiser_options(), evaluation_options(), generation_options(), device_options(),
-      fault_options(), slurm_options(),     output_options()};
+      fault_options(), slurm_options(),     output_options(),     upload_options()};
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/options/batch_options.h"
+#include "core/options/data_options.h"
 #include "core/options/device_options.h"
 #include "core/options/model_options.h"
 #include "core/options/peft_options.h"
@@ -75,7 +76,7 @@ std::vector<std::pair<std::string, std::string>> header_of(const RunFacts& facts
     const int64_t ranks = std::ssize(facts.ranks);
     lines.emplace_back(
         "Steps",
-        fmt::format("{} of {}{}", facts.total_steps, count_of(batch, "row"),
+        fmt::format("{} of {}{}", facts.total_steps, count_of(batch, options.data().packing ? "pack" : "row"),
                     ranks > 1 ? fmt::format(", about {} for each rank", divide_up(batch, ranks)) : ""));
   }
   lines.emplace_back("Plan", facts.plan_description);

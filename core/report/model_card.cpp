@@ -5,6 +5,7 @@
 #include <array>
 
 #include "build_info.h"
+#include "core/options/data_options.h"
 #include "core/options/evaluation_options.h"
 #include "core/options/model_options.h"
 #include "core/options/output_options.h"
@@ -82,6 +83,14 @@ std::string loading_lines(const RunFacts& facts) {
           : "");
 }
 
+std::string prompting(const DataOptions& data) {
+  if (data.prompt_template.empty()) return "";
+  return fmt::format(
+      "## Prompt\n\nFill in the fields, as Python's `str.format` does{}.\n\n```yaml\n{}```\n\n",
+      data.as_chat.value_or(false) ? ", and send that as the user's message through the chat template" : "",
+      entry("prompt_template", data.prompt_template));
+}
+
 std::string results(const RunFacts& facts, const OrderedJson& summary) {
   std::string lines;
   for (const char* name : {"steps", "train_rows", "tokens", "trained_parameters", "last_loss"})
@@ -104,7 +113,7 @@ std::string model_card(const RunFacts& facts, const OrderedJson& summary) {
   return fmt::format(
       "---\n{}---\n{}\n\n# A {} for {}\n\nTrained with ringtune {} on {}, in {}.\n\n## "
       "Loading\n\n```python\n{}```\n{}\n"
-      "## Results\n\n```yaml\n{}```\n\n## Settings\n\nsummary.json has all of them.\n\n```yaml\n{}```\n",
+      "{}## Results\n\n```yaml\n{}```\n\n## Settings\n\nsummary.json has all of them.\n\n```yaml\n{}```\n",
       front_matter(facts), kMark, options.peft().use_peft ? "LoRA adapter" : "fine-tuned model",
       facts.task->purpose, build::kVersion, count_of(std::ssize(facts.ranks), "rank"),
       format_duration(summary.at("train_seconds").get<double>()), loading_lines(facts),
@@ -113,7 +122,7 @@ std::string model_card(const RunFacts& facts, const OrderedJson& summary) {
             "original ones. `ringtune merge` writes a\nplain model from the latter, or with "
             "`--eval_file` from whichever scores better.\n"
           : "",
-      results(facts, summary), settings);
+      prompting(options.data()), results(facts, summary), settings);
 }
 
 }  // namespace

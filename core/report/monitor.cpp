@@ -11,7 +11,7 @@
 namespace ringtune {
 
 Monitor::Monitor(const OutputOptions& options)
-    : page_(Path(options.output_dir) / kReportFile), events_folder_(options.events_folder()) {
+    : page_(Path(options.output_dir) / kReportFile), options_(options) {
   view_.outline.title = options.output_dir;
   if (!options.status_port) return;
   const StatusServer& server = server_.emplace(options.status_host, static_cast<int>(*options.status_port),
@@ -19,33 +19,42 @@ Monitor::Monitor(const OutputOptions& options)
   log::note(fmt::format("Status: {0} and {0}metrics", server.url()));
 }
 
-void Monitor::begin(RunOutline outline, const Path& metrics, int64_t step) {
+void Monitor::begin(RunOutline outline, const OrderedJson& options, const Path& metrics, int64_t step) {
   RunView view{.outline = std::move(outline)};
   std::ifstream lines(metrics);
   for (std::string text; std::getline(lines, text);) {
     const OrderedJson line = parse_in_order(text);
     if (line.contains("step") && line["step"].is_number_integer()) view.add_metrics(line);
   }
-  if (!events_folder_.empty()) events_.emplace(events_folder_, step == 0 ? 0 : step + 1);
+  if (const Path folder = options_.events_folder(); !folder.empty())
+    events_.emplace(folder, step == 0 ? 0 : step + 1);
+  try {
+    if (options_.reports_to("mlflow")) mlflow_.emplace(options_, options, /*resumes=*/step > 0);
+  } catch (const Error& error) {
+    log::warn(fmt::format("report_to: {} The training goes on without MLflow.", error.what()));
+  }
   const std::scoped_lock lock(mutex_);
   view_ = std::move(view);
 }
 
 void Monitor::add_metrics(const OrderedJson& line) {
   if (events_) events_->add_metrics(line);
+  if (mlflow_) mlflow_->add_metrics(line);
   const std::scoped_lock lock(mutex_);
   view_.add_metrics(line);
 }
 
 void Monitor::show(OrderedJson summary) {
   constexpr std::chrono::seconds kBetweenPages(5);
+  const auto status = summary.at("status").get<std::string>();
   {
     const std::scoped_lock lock(mutex_);
     view_.summary = std::move(summary);
-    if (view_.summary.at("status") == "running" && Clock::now() < next_page_) return;
+    if (status == "running" && Clock::now() < next_page_) return;
     next_page_ = Clock::now() + kBetweenPages;
   }
   write_page();
+  if (mlflow_ && status != "running") mlflow_->finish(status);
 }
 
 void Monitor::flush() {

@@ -6,12 +6,13 @@
 
 #include "core/options/output_options.h"
 #include "core/report/event_file.h"
+#include "core/report/mlflow_run.h"
 #include "core/report/run_view.h"
 #include "core/report/status_server.h"
 
 namespace ringtune {
 
-// Shows a run: in report.html, on the status port and in TensorBoard. Only rank 0 has one.
+// Shows a run: in report.html, on the status port, in TensorBoard and in MLflow. Only rank 0 has one.
 class Monitor {
  public:
   // Opens the port at once, so that one which is taken is refused before any weight is loaded. Writes
@@ -19,7 +20,7 @@ class Monitor {
   explicit Monitor(const OutputOptions& options);
 
   // `metrics` is the metrics.jsonl of the steps up to `step`, or empty.
-  void begin(RunOutline outline, const Path& metrics, int64_t step);
+  void begin(RunOutline outline, const OrderedJson& options, const Path& metrics, int64_t step);
   void add_metrics(const OrderedJson& line);
   // Takes summary.json's figures. The page is written every few seconds, and when the run has ended. Any
   // thread may call it.
@@ -33,8 +34,9 @@ class Monitor {
   void write_page();
 
   Path page_;
-  Path events_folder_;  // empty for none
+  OutputOptions options_;
   std::optional<EventFile> events_;
+  std::optional<MlflowRun> mlflow_;
   std::atomic<bool> has_warned_ = false;
 
   // Held only to change or copy these, so that no client can keep the training waiting.

@@ -64,7 +64,8 @@ RunReport::RunReport(RunFacts facts, ReportProgress progress, const Path& resume
       monitor_(monitor),
       compute_seconds_(facts_.ranks.size()) {
   remove_partial_files(facts_.options.output().output_dir);
-  monitor_.begin(outline_of(facts_), resumed.empty() ? Path() : resumed / kMetricsFile, progress_.last.step);
+  monitor_.begin(outline_of(facts_), facts_.recorded_options,
+                 resumed.empty() ? Path() : resumed / kMetricsFile, progress_.last.step);
   write_running_summary();
 }
 

@@ -23,6 +23,9 @@ class Sha256 {
 std::string digest_of_text(std::string_view text);
 std::string digest_of_file(const Path& path);
 
+// Bytes as text, for HTTP.
+std::string base64(std::string_view bytes);
+
 // 128 bits that cannot be guessed.
 std::string random_token();
 

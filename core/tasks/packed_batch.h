@@ -14,7 +14,7 @@ struct Targets {
   Tensor labels;     // int64
   Tensor values;     // float32, a row each; undefined unless the targets are numbers
 
-  int64_t count() const { return positions.size(0); }
+  int64_t count() const { return positions.defined() ? positions.size(0) : 0; }
 
   Targets chunk(int64_t first, int64_t most) const {
     const auto part = [&](const Tensor& all) {

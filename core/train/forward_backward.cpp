@@ -13,6 +13,13 @@ BalanceLoss balance_loss_of(Device& device, const MicroBatch& examples) {
   return {device.upload<int64_t>(row_of_token), std::ssize(examples)};
 }
 
+void ask_for_noise(PackedBatch& batch, double alpha, uint64_t step_key) {
+  PackedSequences& tokens = batch.streams.front();
+  tokens.neftune_alpha = alpha;
+  for (const Example* example : batch.examples)
+    tokens.noise_keys.push_back(derive_key(step_key, example->row));
+}
+
 }  // namespace
 
 PreferenceFigures ForwardBackward::operator()(const Step& step, const MicroBatch& examples) const {
@@ -49,6 +56,7 @@ PreferenceFigures ForwardBackward::run(const Step& step, const MicroBatch& examp
     const Device::Range range(compute_.device, "micro_batch");
     PackedBatch batch = pack(compute_.device, micro_batch,
                              task_.allows_dropout() ? std::optional(step.dropout_key) : std::nullopt);
+    if (neftune_alpha_ > 0) ask_for_noise(batch, neftune_alpha_, derive_key(step.dropout_key, "neftune"));
     std::optional<BalanceLoss> balance;
     if (router_aux_loss_coef_ > 0)
       batch.streams.back().balance = &balance.emplace(balance_loss_of(compute_.device, micro_batch));

@@ -17,13 +17,14 @@ class ForwardBackward {
   };
 
   ForwardBackward(const Compute& compute, const Model& model, const Task& task, const Parameters& parameters,
-                  PlanKeeper& plans, double router_aux_loss_coef = 0)
+                  PlanKeeper& plans, double router_aux_loss_coef = 0, double neftune_alpha = 0)
       : compute_(compute),
         model_(model),
         task_(task),
         parameters_(parameters),
         plans_(plans),
-        router_aux_loss_coef_(router_aux_loss_coef) {}
+        router_aux_loss_coef_(router_aux_loss_coef),
+        neftune_alpha_(neftune_alpha) {}
 
   // The sums must be zero. When memory runs out, it starts again on a leaner plan.
   PreferenceFigures operator()(const Step& step, const MicroBatch& examples) const;
@@ -44,6 +45,7 @@ class ForwardBackward {
   const Parameters& parameters_;
   PlanKeeper& plans_;
   double router_aux_loss_coef_;
+  double neftune_alpha_;
 };
 
 }  // namespace ringtune

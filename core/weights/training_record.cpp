@@ -18,7 +18,8 @@ constexpr std::array kSwitches{
     std::pair("assistant_only_loss", &TrainingRecord::assistant_only_loss)};
 constexpr std::array kLengths{std::pair("max_length", &TrainingRecord::max_length),
                               std::pair("max_target_length", &TrainingRecord::max_target_length)};
-constexpr std::array kTexts{std::pair("source_prefix", &TrainingRecord::source_prefix),
+constexpr std::array kTexts{std::pair("prompt_template", &TrainingRecord::prompt_template),
+                            std::pair("source_prefix", &TrainingRecord::source_prefix),
                             std::pair("source_lang", &TrainingRecord::source_lang),
                             std::pair("target_lang", &TrainingRecord::target_lang),
                             std::pair("task", &TrainingRecord::task),

@@ -30,6 +30,7 @@ struct TrainingRecord {
   std::optional<int64_t> data_seed;
   std::optional<bool> as_chat;
   std::vector<std::string> ignored_labels;
+  std::string prompt_template;
   std::string source_prefix;
   std::string source_lang;
   std::string target_lang;

@@ -27,6 +27,7 @@ void merge(const Invocation& invocation);
 void plan(const Invocation& invocation);
 void preview(const Invocation& invocation);
 void download(const Invocation& invocation);
+void upload(const Invocation& invocation);
 void submit(const Invocation& invocation);
 void doctor(const Invocation& invocation);
 

@@ -17,7 +17,7 @@ namespace {
 using Groups = std::vector<std::string_view>;
 
 Groups of_training_and(Groups more) {
-  more.insert(more.end(), {"Batch", "Optimiser", "Checkpoints", "Slurm"});
+  more.insert(more.end(), {"Batch", "Optimiser", "Checkpoints", "Slurm", "Upload"});
   return more;
 }
 
@@ -50,7 +50,7 @@ const std::vector<Command>& commands() {
        kJob,
        plan,
        false,
-       {"Checkpoints", "Slurm"}},
+       {"Checkpoints", "Slurm", "Upload"}},
       {"eval", "Prints the loss and the task's metrics, as JSON.", " --adapter out --eval_file test.jsonl",
        evaluate, true, of_training_and({"Output"})},
       {"predict", "Prints a label, a number or a text for each row, as JSON lines.",
@@ -61,9 +61,16 @@ const std::vector<Command>& commands() {
        of_training_and({"Data sets", "Preference", "Generation"})},
       {"preview", "Shows what train would train on. With --json, every row's ids and labels.", kJob, preview,
        false, of_training_and({"QLoRA", "Generation", "Devices"})},
-      {"download", "Fetches the model into the cache, for nodes with no network.",
+      {"download", "Fetches the model and the data sets into the cache, for nodes with no network.",
        " --model_name_or_path HuggingFaceTB/SmolLM2-135M-Instruct", download, false,
        of_training_and({"Data", "QLoRA", "Preference", "Evaluation", "Generation", "Devices"})},
+      {"upload",
+       "Uploads a result to the Hub, as push_to_hub does.",
+       " --output_dir out --hub_model_id OWNER/NAME",
+       upload,
+       false,
+       {"Model", "Data", "QLoRA", "Preference", "Batch", "Optimiser", "Evaluation", "Generation", "Devices",
+        "Checkpoints", "Slurm"}},
       {"submit",
        "Checks a job, and sends it to Slurm. It requeues and resumes by itself.",
        " job.yaml --nodes 2 --gpus_per_node 4 --time 12:00:00",

@@ -9,6 +9,7 @@
 #include "core/weights/saved_tokenizer.h"
 #include "distributed/collectives/together.h"
 #include "launcher/commands/command.h"
+#include "launcher/job/hub_inputs.h"
 #include "launcher/job/job.h"
 #include "models/families.h"
 
@@ -22,7 +23,7 @@ ModelFiles fetch(const FrozenOptions& options) {
   const JsonFields config(files.require("config.json"));
   // The small files come first: a model that cannot be trained is not worth its gigabytes.
   const bool is_wrapped = declare_model(config)->traits().is_wrapped;
-  const TokenizerFiles tokenizer(files, config, options.model().adapter);
+  const TokenizerFiles tokenizer(tokenizer_source(files, options.model()), config, options.model().adapter);
   files.find("generation_config.json");
   for (const char* name : kProcessorFiles) {
     if (is_wrapped) files.find(name);
@@ -47,6 +48,9 @@ void download(const Invocation& invocation) {
     commit = files.commit();
     folder = files.require("config.json").parent_path();
   });
+  Options inputs = options.all();
+  node_leaders_first(world, [&] { fetch_chat_template(inputs); });
+  fetch_data_sets(world, "", /*needs_train_rows=*/true, inputs);
   require_same(world, "the commit of their model", commit);
 
   as_first_rank(world, [&] {

@@ -74,8 +74,8 @@ const char* method_name(const FrozenOptions& options) {
 // Of the training steps alone, without loading, evaluations, saves or the link between the ranks.
 double training_seconds(const BatchSampler& batches, const MemoryNeeds& needs, const Plan& plan,
                         double balance) {
-  const auto tokens =
-      static_cast<double>(batches.total_steps() * batches.batch_size() * needs.workload.mean_row);
+  const double tokens =
+      static_cast<double>(batches.total_steps() * needs.workload.mean_row) * batches.mean_rows_in_a_step();
   return tokens / needs.ranks / balance * seconds_per_token(needs, plan);
 }
 
@@ -144,7 +144,7 @@ void print_plan(const Job& job, const AvailableDevice& device) {
     print_result(
         fmt::format("{} of {}, on {} in {}\nEach rank, on {}, where {} is available:\n{}Plan: {}\nSpeed is "
                     "bound by {}.\n",
-                    count_of(batches.total_steps(), "step"), count_of(batches.batch_size(), "row"),
+                    count_of(batches.total_steps(), "step"), count_of(batches.batch_size(), batches.unit()),
                     count_of(device.spec.ranks, "rank"), name_of(device.spec.dtype), device.name,
                     format_bytes(limits.device), memory_table(needs, plan),
                     describe(plan, needs) + describe(faster), describe_speed(needs, plan)));

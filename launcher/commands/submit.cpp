@@ -61,6 +61,7 @@ void check_code_for(const Card& card) {
 struct Checked {
   std::string model;
   std::string commit;  // empty for a folder
+  std::string data_mixture;
   bool has_finished;
   int64_t host_bytes = 0;  // of each rank
 };
@@ -89,12 +90,13 @@ Checked check_job(Communicator& world, const FrozenOptions& of_ranks, const Slur
 
   const BatchSampler batches = job->batches();
   Checked checked{job->options.model().model_name_or_path, job->files.commit(),
+                  job->options.data().data_mixture,
                   resumption->has_finished(batches.total_steps(), weights.parameters().count())};
   if (checked.has_finished) return checked;
   resumption->check_may_start();
   check_room(job->options, 4 * weights.parameters().count());
   log::note(fmt::format("Job: {} of {}, on {}", count_of(batches.total_steps(), "step"),
-                        count_of(batches.batch_size(), "row"), count_of(request.ranks, "rank")));
+                        count_of(batches.batch_size(), batches.unit()), count_of(request.ranks, "rank")));
   checked.host_bytes = check_memory(*job, weights, imagined_device(job->options, card, request.ranks));
   if (card == nullptr && !asked.memory_limit)
     log::note("Memory is planned when the job starts. With memory_limit or gpu, it would be checked now.");
@@ -102,7 +104,9 @@ Checked check_job(Communicator& world, const FrozenOptions& of_ranks, const Slur
 }
 
 // With a commit and a cache that knows all of it, the nodes never ask the Hub.
-void pin_model(Options& options, const Checked& checked) {
+void pin_inputs(Options& options, const Checked& checked) {
+  options.data_mixture = checked.data_mixture;
+  if (!options.data_mixture.empty()) options.cache_dir = read_hub_settings(options.cache_dir).cache;
   options.model_name_or_path = checked.model;  // which the adapter may have named
   if (checked.commit.empty()) return;
   options.model_revision = checked.commit;
@@ -159,7 +163,7 @@ void submit(const Invocation& invocation) {
     if (asked.json) print_result(json_text(OrderedJson{{"job_id", nullptr}, {"script", nullptr}}) + "\n");
     return;
   }
-  pin_model(options, checked);
+  pin_inputs(options, checked);
   request.ask_for_memory(checked.host_bytes);
 
   const BatchScript script{request.flags, setup, options.output_dir,

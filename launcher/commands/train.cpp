@@ -8,6 +8,7 @@
 #include "core/support/log.h"
 #include "distributed/collectives/together.h"
 #include "launcher/commands/command.h"
+#include "launcher/run/publishing.h"
 #include "launcher/run/training_loop.h"
 
 namespace ringtune {
@@ -100,6 +101,7 @@ void train(const Invocation& invocation) {
   }
   RunState state = resumption->state().value_or(RunState{});
   as_first_rank(world, [&] { check_start(*resumption, *job, parameters, state.step); });
+  if (options.output().push_to_hub) as_first_rank(world, [&] { prepare_to_publish(options.output()); });
 
   LoadedModel model(world, *worker, *job, weights);
   std::unique_ptr<GradientAllReduce> all_reduce;
@@ -127,17 +129,18 @@ void train(const Invocation& invocation) {
 
   TrainingStep::Preparation prepare;
   if (scorer != nullptr) prepare = [scorer](GlobalBatch& batch) { scorer->prepare(batch); };
-  TrainingStep step(worker->ranks(),
-                    {batches, job->data, *job->task, job->model->block_costs(), world.size()},
-                    {worker->compute(), *job->model, *job->task, parameters, model.training_plans(),
-                     options.optimizer().router_aux_loss_coef.value_or(0)},
-                    *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps, prepare);
+  TrainingStep step(
+      worker->ranks(), {batches, job->data, *job->task, job->model->block_costs(), world.size()},
+      {worker->compute(), *job->model, *job->task, parameters, model.training_plans(),
+       options.optimizer().router_aux_loss_coef.value_or(0), options.model().neftune_noise_alpha.value_or(0)},
+      *all_reduce, *optimizer, options.batch().seed, state.non_finite_steps, prepare);
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);
   const Saver saver(world, *job, weights, whole_state, worker->device(), *resumption);
   RunOutput output(world, model.facts(), state, saver, *resumption, fingerprints, monitor.get());
   RankSync ranks(world, model.facts().ranks);
   TrainingLoop(schedule, step, model, output, ranks, worker->device()).run();
+  if (options.output().push_to_hub) as_first_rank(world, [&] { try_to_publish(options.output()); });
 }
 
 }  // namespace ringtune

@@ -44,7 +44,7 @@ std::vector<std::string> tokens_for_borrowed_template(const DataOptions& options
                                                       const TokenizerFiles& tokenizer,
                                                       const TextModel& model) {
   std::error_code not_a_path;
-  const Path folder = expand_home(options.chat_template);
+  const Path folder = expand_home(options.template_source());
   if (options.chat_template.empty() || !is_directory(folder, not_a_path)) return {};
   const std::string text = find_chat_source(options, model).text;
   const Tokenizer own = tokenizer.load();

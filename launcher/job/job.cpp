@@ -40,7 +40,8 @@ void choose_trained_tokens(const Job& job, AdapterConfig& adapter, const Earlier
 }
 
 Job read_job(ResolvedJob resolved, const JobRequest& request) {
-  const TokenizerFiles tokenizer(resolved.files, *resolved.config, resolved.options.model().adapter);
+  const TokenizerFiles tokenizer(resolved.tokenizer_files, *resolved.config,
+                                 resolved.options.model().adapter);
   Job job{std::move(resolved), request.kind, request.earlier != nullptr, nullptr, tokenizer};
   choose_languages(job);
   declare_model_with_tokens(job);
@@ -83,7 +84,7 @@ void check_schedule(const Job& job) {
         "warmup_steps is {}, but the epochs end after {} ({} in batches of {}), so the rate would reach only "
         "{:.0f}% of learning_rate. Set warmup_ratio instead, such as 0.05; lower global_batch_size; or raise "
         "num_train_epochs. For a short trial, set max_steps.",
-        warmup, count_of(steps, "step"), count_of(job.data.size(), "row"), batches.batch_size(),
+        warmup, count_of(steps, "step"), count_of(batches.units(), batches.unit()), batches.batch_size(),
         100 * static_cast<double>(steps - 1) / static_cast<double>(warmup));
   }
   if (schedule.after(0) == 0 && schedule.after(steps - 1) == 0) {

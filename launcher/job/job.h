@@ -22,9 +22,10 @@ struct Job : ResolvedJob {
   TokenizerFiles tokenizer;
   std::unique_ptr<Task> task;
 
-  TaskData data;            // the rows to train on or to predict
-  TaskData eval_data;       // may be empty
-  std::string fingerprint;  // of the tokenised data
+  TaskData data;                       // the rows to train on or to predict
+  TaskData eval_data;                  // may be empty
+  std::shared_ptr<const Packs> packs;  // of `data`; null unless a batch counts packs
+  std::string fingerprint;             // of the tokenised data
 
   TokenId eos_id = -1;                           // that rows are taught to end with
   std::string chat_template;                     // that rows were rendered with, if any
@@ -48,7 +49,7 @@ struct Job : ResolvedJob {
   bool trains() const { return kind == JobKind::kTrain; }
   // Whether the loss compares the model with the one that training began with.
   bool has_reference() const;
-  BatchSampler batches() const { return {options.batch(), data.size()}; }
+  BatchSampler batches() const { return {options.batch(), data.size(), packs}; }
   // The metrics that its evaluations give. None if it has no rows to evaluate on.
   std::vector<Metric> metrics() const;
   // Options with which the run can be repeated, for its summary and its checkpoints.

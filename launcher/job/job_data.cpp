@@ -1,5 +1,7 @@
 #include "launcher/job/job_data.h"
 
+#include <numeric>
+
 #include "core/data/eos.h"
 #include "core/data/read/data_faults.h"
 #include "core/data/store/split.h"
@@ -7,6 +9,7 @@
 #include "core/options/data_options.h"
 #include "core/options/evaluation_options.h"
 #include "core/options/model_options.h"
+#include "core/support/units.h"
 #include "core/support/words.h"
 #include "distributed/placement/placement.h"
 #include "launcher/job/data_role.h"
@@ -80,6 +83,27 @@ void read_evaluation_rows(Job& job, bool scores_answers) {
   }
 }
 
+// Rows to evaluate on are cut in the same way, since nothing else has brought them within max_length.
+void pack_rows(Job& job) {
+  const DataOptions& options = job.options.data();
+  if (!options.max_length) reject("packing fills packs of max_length tokens. Set max_length.");
+  const int64_t length = *options.max_length;
+  const bool wraps = options.packing_strategy == PackingStrategy::kWrapped;
+  for (TaskData* data : {&job.data, &job.eval_data}) {
+    if (!options.recuts_rows() || data->size() == 0) continue;
+    const std::string key = fmt::format(
+        "{} {} {} {} {} {}", job.fingerprint, job.options.evaluation().eval_split,
+        job.options.batch().seed_of_rows(), data == &job.data, data->size(), data->rows.total_tokens());
+    data->rows = (wraps ? wrap_rows : split_rows)(data->rows, length, key);
+  }
+  if (!job.trains()) return;
+  if (!wraps) job.packs = std::make_shared<const Packs>(best_fit_packs(job.data.rows, length));
+  const int64_t count = job.packs ? std::ssize(*job.packs) : job.data.size();
+  job.notes.push_back(fmt::format(
+      "Packing: {} of {} tokens, {:.0f}% full", count_of(count, "pack"), length,
+      100 * static_cast<double>(job.data.rows.total_tokens()) / static_cast<double>(count * length)));
+}
+
 void require_prompts(const TaskData& data) {
   for (int64_t index = 0; index < data.size(); ++index) {
     if (const Row row = data.row(index); row.sequences.size() == 1 && row.prompt_tokens == 0) {
@@ -132,6 +156,12 @@ void read_data(Job& job) {
   } else if (job.trains() && !options.data().eval_file.empty()) {
     read_evaluation_rows(job, scores_answers);
   }
+  if (const auto most = options.data().max_eval_samples; most && *most < job.eval_data.size()) {
+    std::vector<int64_t> first(*most);
+    std::iota(first.begin(), first.end(), 0);
+    job.eval_data.rows = job.eval_data.rows.subset(first);
+  }
+  if (options.data().packing && job.kind != JobKind::kPredict) pack_rows(job);
   if (scores_answers) require_prompts(job.eval_data);
 }
 

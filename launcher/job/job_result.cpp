@@ -18,7 +18,7 @@ namespace {
 enum class Result { kNone, kAdapter, kModel };
 
 bool describes_training(const Options& options) {
-  if (!options.train_file.empty()) return true;
+  if (!options.train_file.empty() || !options.data_mixture.empty()) return true;
   // Its data may come from a flag. But a file with an adapter and no data is about that adapter.
   const auto is_given = [&](const std::string& name) { return options.given.contains(name); };
   return options.adapter.empty() &&

@@ -8,6 +8,7 @@
 #include "core/memory/planner.h"
 #include "core/optim/gradient_all_reduce.h"
 #include "core/optim/optimizer.h"
+#include "core/options/data_options.h"
 #include "core/options/memory_options.h"
 #include "core/support/json.h"
 #include "core/support/units.h"
@@ -87,10 +88,15 @@ class WorkloadTally {
 
 Workload workload_of(const Job& job, int ranks) {
   const bool trains = job.trains();
-  WorkloadTally tally(job, trains ? job.batches().batch_size() : kRowsInHand * ranks);
+  WorkloadTally tally(job, trains ? job.batches().most_rows_in_a_step() : kRowsInHand * ranks);
   tally.add(job.data.rows, /*fills_steps=*/true);
   tally.add(job.eval_data.rows, /*fills_steps=*/!trains);
   Workload load = tally.finish(ranks);
+  if (job.packs) {
+    const int64_t in_packs =
+        divide_up(job.batches().batch_size() * job.options.data().max_length.value_or(0), ranks);
+    load.most_tokens = std::min(load.most_tokens, in_packs + load.longest_row);
+  }
   if (job.generation) {
     load.new_tokens = planned_new_tokens(*job.generation, job.answers);
     load.beams = job.generation->num_beams;
@@ -101,7 +107,7 @@ Workload workload_of(const Job& job, int ranks) {
 // Halves the longest row for as long as a rank's share of a step would often have no longer one.
 std::vector<Workload> lighter_workloads(const Job& job, int ranks, int64_t longest_row) {
   constexpr double kOften = 0.2;
-  const int64_t batch = job.batches().batch_size();
+  const int64_t batch = job.batches().most_rows_in_a_step();
   const auto share = static_cast<double>(divide_up(batch, ranks));
   std::vector<Workload> loads;
   for (int64_t longest = longest_row; longest > 1;) {

@@ -24,6 +24,7 @@ FrozenOptions options_of_reference(const Job& job) {
       is_named || record.reference_commit.empty() ? Options{}.model_revision : record.reference_commit;
   // The reference may lack the template that training borrowed.
   options.chat_template = job.chat_template;
+  options.fetched_template.clear();
   return FrozenOptions(options);
 }
 

@@ -15,6 +15,7 @@
 #include "distributed/collectives/together.h"
 #include "launcher/job/added_tokens.h"
 #include "launcher/job/data_role.h"
+#include "launcher/job/hub_inputs.h"
 #include "models/families.h"
 
 namespace ringtune {
@@ -107,6 +108,9 @@ void take_from_record(const std::optional<TrainingRecord>& record, bool trains, 
   // New training takes these from its own rows.
   if (trains) return;
   if (!options.as_chat) options.as_chat = record->as_chat;
+  if (options.prompt_column.empty() && options.text_column.empty() && options.messages_column.empty() &&
+      !options.flagged.contains("prompt_template"))
+    fill_in("prompt_template", options.prompt_template, record->prompt_template);
   if (options.ignored_labels.empty() && !options.flagged.contains("ignored_labels"))
     options.ignored_labels = record->ignored_labels;
 }
@@ -129,7 +133,7 @@ void take_from_model(const JsonFields& config, const Model::Traits& traits, bool
 
 void take_template_tokens(const ResolvedJob& job, const Model::Traits& traits, Options& options) {
   if (options.chat_template.empty() || traits.kind != ModelKind::kDecoder) return;
-  const TokenizerFiles tokenizer(job.files, *job.config, "");
+  const TokenizerFiles tokenizer(job.tokenizer_files, *job.config, "");
   std::vector<std::string>& tokens = options.additional_special_tokens;
   for (const std::string& token :
        tokens_for_borrowed_template(options, tokenizer, tokenizer.text_model(*job.config, traits))) {
@@ -194,6 +198,8 @@ void check_own_options(const TaskType& task, const Options& options) {
       {"class_weights", !options.class_weights.empty()},
       {"label_columns", !options.label_columns.empty()},
       {"label_smoothing_factor", options.label_smoothing_factor > 0},
+      {"neftune_noise_alpha", options.neftune_noise_alpha > 0},
+      {"packing", options.packing},
       {"source_lang", !options.source_lang.empty()},
       {"source_prefix", !options.source_prefix.empty()},
       {"target_lang", !options.target_lang.empty()},
@@ -264,6 +270,10 @@ void take_from_devices(const DeviceSpec& device, const Model::Traits& traits, Op
 
 // A resumed run keeps its global batch on any number of ranks, unless the options ask for another.
 void take_global_batch(const EarlierRun* earlier, int ranks, Options& options) {
+  // The rows that are dropped depend on the accumulation.
+  const bool keeps_accumulation = earlier != nullptr && earlier->recorded("dataloader_drop_last") == true;
+  if (keeps_accumulation)
+    earlier->recorded("gradient_accumulation_steps").get_to(options.gradient_accumulation_steps);
   if (options.global_batch_size) return;
   const int64_t per_rank = options.per_device_train_batch_size * options.gradient_accumulation_steps;
   const bool is_asked_for = options.given.contains("per_device_train_batch_size") ||
@@ -299,8 +309,14 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
 
     if (options.model_name_or_path.empty())
       reject("no model was given. Pass --model_name_or_path with a folder or a Hub name.");
-    require_data_files(FrozenOptions(options), request.kind);
   });
+  if (trains || request.kind == JobKind::kEvaluate) {
+    const OrderedJson before =
+        request.earlier != nullptr ? request.earlier->recorded("data_mixture") : OrderedJson();
+    fetch_data_sets(world, before.is_string() ? before.get<std::string>() : "",
+                    trains || options.eval_split > 0, options);
+  }
+  together(world, [&] { require_data_files(FrozenOptions(options), request.kind); });
 
   const std::string revision = agree_on_revision(world, options);
   std::unique_ptr<ResolvedJob> job;
@@ -308,8 +324,10 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
     const ModelFiles files(options.model_name_or_path, revision, options.cache_dir);
     const auto config = std::make_shared<const JsonFields>(files.require("config.json"));
     const Model::Traits traits = declare_model(*config)->traits();
-    job = std::make_unique<ResolvedJob>(ResolvedJob{asked, nullptr, files, config, adapter, nullptr, record});
+    job = std::make_unique<ResolvedJob>(ResolvedJob{asked, nullptr, files, tokenizer_source(files, options),
+                                                    config, adapter, nullptr, record});
     if (adapter) job->saved_adapter = std::make_unique<SavedAdapter>(options.adapter);
+    fetch_chat_template(options);
     take_from_model(*config, traits, trains, options);
     if (trains && !adapter && request.earlier == nullptr) take_template_tokens(*job, traits, options);
 

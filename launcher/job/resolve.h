@@ -31,6 +31,7 @@ struct ResolvedJob {
   FrozenOptions options;
   const TaskType* task_type;
   ModelFiles files;
+  ModelFiles tokenizer_files;
   std::shared_ptr<const JsonFields> config;
   std::optional<AdapterConfig> adapter;
   std::unique_ptr<SavedAdapter> saved_adapter;
@@ -42,7 +43,7 @@ struct ResolvedJob {
 //   1. the earlier run that is resumed;
 //   2. the adapter's adapter_config.json;
 //   3. the ringtune.json of the adapter or the model;
-//   4. the model's config.json, and a borrowed chat template's tokenizer;
+//   4. the Hub's data sets, the model's config.json, and a borrowed chat template's tokenizer;
 //   5. for the task, the saved head or the data's columns;
 //   6. the devices and their number.
 ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, const JobRequest& request);

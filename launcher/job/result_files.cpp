@@ -27,6 +27,7 @@ TrainingRecord record_of(const Job& job) {
                         .data_seed = job.options.batch().seed_of_rows(),
                         .as_chat = data.as_chat,
                         .ignored_labels = data.ignored_labels,
+                        .prompt_template = data.prompt_template,
                         .source_prefix = data.source_prefix,
                         .source_lang = data.source_lang,
                         .target_lang = data.target_lang,

@@ -223,6 +223,17 @@ def test_preferences(model, task, dtype, attention, models, tmp_path, show):
     show(format_differences(agreement.assert_same_result(found, expected, start, TOLERANCES[dtype])))
 
 
+@pytest.mark.parametrize(("dtype", "attention"), DEFAULT_PATHS)
+def test_neftune(dtype, attention, models, tmp_path, show):
+    skip_unless_supported(dtype, attention)
+    tiny = models["aligned-llama"]
+    job = {**tiny.options, **agreement.SHOW_GRADIENTS, "neftune_noise_alpha": 5}
+    expected = train(tmp_path / "expected", device="cpu", **job)
+    found = train(tmp_path / "found", **job, dtype=dtype, attn_implementation=attention)
+    start = read_adapter(tiny.adapter)
+    show(format_differences(agreement.assert_same_result(found, expected, start, TOLERANCES[dtype])))
+
+
 def test_regression_metrics(models, show):
     job = {**models["qwen2-regression"].options, "eval_file": models["qwen2-regression"].data}
     (found,), (expected,) = (

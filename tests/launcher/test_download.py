@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.mock_hub import MockHub
-from tests.support.program import command_line, the_error
+from tests.support.program import the_error
 from tests.support.tiny import edit_json, make_tiny
 
 NAME = "owner/tiny"
@@ -23,11 +22,7 @@ def hub():
 @pytest.fixture
 def ringtune(hub, tmp_path):
     def run(command, offline=False, **options):
-        environment = hub.environment(tmp_path / "hf", HF_HUB_OFFLINE=1 if offline else None)
-        words = command_line(command, **options)
-        return subprocess.run(
-            words, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=300
-        )
+        return hub.run(tmp_path, command, {"HF_HUB_OFFLINE": 1 if offline else None}, **options)
 
     return run
 

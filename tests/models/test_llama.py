@@ -175,20 +175,26 @@ def test_is_near_bitsandbytes_native_double_quantisation(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind",
+    ("kind", "arguments"),
     [
-        "linear",
-        "cosine",
-        "cosine_with_restarts",
-        "polynomial",
-        "constant",
-        "constant_with_warmup",
-        "inverse_sqrt",
+        ("linear", {}),
+        ("cosine", {}),
+        ("cosine_with_restarts", {"num_cycles": 2}),
+        ("polynomial", {}),
+        ("polynomial", {"power": 2, "lr_end": 1e-4}),
+        ("constant", {}),
+        ("constant_with_warmup", {}),
+        ("inverse_sqrt", {}),
+        ("cosine_with_min_lr", {"min_lr": 2e-4, "num_cycles": 0.4}),
+        ("cosine_warmup_with_min_lr", {"min_lr_rate": 0.1, "warmup_lr_rate": 0.2}),
+        ("warmup_stable_decay", {"num_decay_steps": 3, "min_lr_ratio": 0.1, "warmup_type": "cosine"}),
+        ("warmup_stable_decay", {"num_decay_steps": 3, "num_stable_steps": 1, "decay_type": "1-sqrt"}),
     ],
 )
-def test_schedules_and_epochs_are_trainers(kind, tiny, tmp_path):
+def test_schedules_and_epochs_are_trainers(kind, arguments, tiny, tmp_path):
     settings = {
         "lr_scheduler_type": kind,
+        "lr_scheduler_kwargs": json.dumps(arguments),
         "learning_rate": 1e-3,
         "warmup_steps": 0.3,
         "num_train_epochs": 1.6,

@@ -8,12 +8,15 @@ with MockHub() as hub:
 
 import hashlib
 import os
+import subprocess
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote
+
+from tests.support.program import MPI_ENVIRONMENT, MPIRUN, command_line
 
 # As on the real Hub, these live in storage and have their SHA-256 for an etag.
 LARGE_FILE_SUFFIXES = (".safetensors", ".bin", ".gguf")
@@ -62,8 +65,48 @@ def etag_of(file, content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
+def commit_of(files):
+    return hashlib.sha1(repr([(file, etag_of(file, files[file])) for file in files]).encode()).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, _, query = self.path.partition("?")
+        name, _, rest = path[1:].partition("/resolve/")
+        revision, _, file = rest.partition("/")
+        headers = {key.lower(): value for key, value in self.headers.items()}
+        request = Request(self.command, unquote(file), self.server.role, headers, query == "redirected")
+        answer, fault = self.server.hub.respond(request, name, unquote(revision))
+        try:
+            self.send(answer, fault)
+        except ConnectionError:
+            self.close_connection = True  # some tests kill the client
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def send(self, answer, fault=None):
+        fault = fault or Fault()
+        if self.command == "HEAD" and fault.resume_on:
+            fault.resume_on.wait(60)
+        self.send_response(answer.status)
+        for name, value in answer.headers.items():
+            if value is not None:
+                self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(answer.body[: fault.cut_after])
+            if fault.resume_on and fault.resume_on.wait(60):
+                self.wfile.write(answer.body[fault.cut_after :])
+
+    def log_message(self, *arguments):
+        pass
+
+
 class MockHub:
     """With `mirror`, it redirects nowhere and its errors are bare status codes. `tls` is an SSLContext."""
+
+    handler = Handler
 
     def __init__(self, mirror=False, tls=None):
         self.mirror = mirror
@@ -91,9 +134,7 @@ class MockHub:
         """Commits the folder's files to a branch, and returns the commit. `token` makes it private."""
         paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-        commit = hashlib.sha1(
-            repr([(file, etag_of(file, files[file])) for file in files]).encode()
-        ).hexdigest()
+        commit = commit_of(files)
         repo = self._repos.setdefault(name, Repo(token, gated))
         repo.commits[commit] = files
         repo.refs[revision] = commit
@@ -124,8 +165,21 @@ class MockHub:
         ours = {"HF_ENDPOINT": self.url, "HF_HOME": home, "HF_HUB_DISABLE_TELEMETRY": 1} | variables
         return {name: str(value) for name, value in (kept | ours).items() if value is not None}
 
+    def run(self, folder, command, variables=None, ranks=None, **options):
+        """Runs ringtune in the folder, which also holds its cache."""
+        launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
+        return subprocess.run(
+            launcher + command_line(command, **options),
+            env=self.environment(folder / "hf", **MPI_ENVIRONMENT, **(variables or {})),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
     def _start(self, role, address, tls):
-        server = ThreadingHTTPServer((address, 0), Handler)
+        server = ThreadingHTTPServer((address, 0), self.handler)
         server.hub, server.role = self, role
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -189,36 +243,3 @@ def part_of(answer, first):
     return Answer(
         206, answer.headers | {"Content-Range": f"bytes {first}-{size - 1}/{size}"}, answer.body[first:]
     )
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path, _, query = self.path.partition("?")
-        name, _, rest = path[1:].partition("/resolve/")
-        revision, _, file = rest.partition("/")
-        headers = {key.lower(): value for key, value in self.headers.items()}
-        request = Request(self.command, unquote(file), self.server.role, headers, query == "redirected")
-        answer, fault = self.server.hub.respond(request, name, unquote(revision))
-        try:
-            self.send(answer, fault)
-        except ConnectionError:
-            self.close_connection = True  # some tests kill the client
-
-    def do_HEAD(self):
-        self.do_GET()
-
-    def send(self, answer, fault):
-        if self.command == "HEAD" and fault.resume_on:
-            fault.resume_on.wait(60)
-        self.send_response(answer.status)
-        for name, value in answer.headers.items():
-            if value is not None:
-                self.send_header(name, str(value))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(answer.body[: fault.cut_after])
-            if fault.resume_on and fault.resume_on.wait(60):
-                self.wfile.write(answer.body[fault.cut_after :])
-
-    def log_message(self, *arguments):
-        pass

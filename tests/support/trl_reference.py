@@ -1,4 +1,4 @@
-"""The jobs of preference tuning on TRL's trainers, in float32."""
+"""Jobs on TRL's trainers, in float32."""
 
 import tempfile
 from unittest import mock
@@ -15,7 +15,7 @@ def trainer_and_config(task):
     from trl.experimental import cpo, orpo
 
     module = {"cpo": cpo, "orpo": orpo}.get(task, trl)
-    name = "Reward" if task == "reward" else task.upper()
+    name = {"reward": "Reward", "causal_lm": "SFT"}.get(task, task.upper())
     return getattr(module, f"{name}Trainer"), getattr(module, f"{name}Config")
 
 

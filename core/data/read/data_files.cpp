@@ -6,6 +6,7 @@
 
 #include "core/data/read/partitions.h"
 #include "core/support/error.h"
+#include "core/support/json.h"
 #include "core/support/own_files.h"
 
 namespace ringtune {
@@ -93,8 +94,24 @@ void list_folder(const Path& folder, std::string_view option, FolderContent& con
   }
 }
 
+// A folder that the datasets library's save_to_disk wrote lists its files. Any others are caches of older
+// states.
+bool add_saved_data_set(const Path& folder, std::string_view option, DataFiles& files) {
+  std::error_code absent;
+  if (fs::exists(folder / "dataset_dict.json", absent))
+    reject("{}: {} holds several splits. Name the subfolder of one, or give the folder as dataset_name.",
+           option, folder.string());
+  if (!fs::exists(folder / "state.json", absent) || !fs::exists(folder / "dataset_info.json", absent))
+    return false;
+  const JsonFields state(folder / "state.json");
+  for (const Json& entry : state.json().value("_data_files", Json::array()))
+    add_file(folder / JsonFields(entry, state.place()).require<std::string>("filename"), option, files);
+  return true;
+}
+
 // Text files beside files of rows are a README or a licence rather than data.
 void add_folder(const Path& folder, std::string_view option, DataFiles& files) {
+  if (add_saved_data_set(folder, option, files)) return;
   FolderContent content;
   list_folder(folder, option, content);
   const std::vector<Path>& chosen = content.rows.empty() ? content.texts : content.rows;

@@ -31,7 +31,7 @@ constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
     {"\xD0\xCF\x11\xE0", "an Excel workbook", kExport},
     {"PAR1", "a gzipped Parquet file", kUnpack},
     {"ARROW1", "an Arrow file", kExport},
-    {"\xFF\xFF\xFF\xFF", "an Arrow stream", kExport},
+    {"\xFF\xFF\xFF\xFF", "a gzipped Arrow stream", kUnpack},
     {"%PDF-", "a PDF document", "Save its text as a .txt file."},
     {"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` in its folder."},
 });
@@ -126,6 +126,7 @@ Format format_of(const EncodedFile& file, const WantedColumns& wanted) {
   std::string start(32, '\0');
   start.resize(bytes.read(start));
   if (start.starts_with("PAR1") && !bytes.is_gzip()) return Format::kParquet;
+  if (start.starts_with("\xFF\xFF\xFF\xFF") && !bytes.is_gzip()) return Format::kArrowStream;
   for (const ForeignFormat& format : kForeignFormats) {
     if (start.starts_with(format.signature)) {
       reject("{} is {}, which is not supported as data. {}", path.string(), format.name, format.fix);

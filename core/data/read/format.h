@@ -14,7 +14,7 @@ FileHint hint_of(const Path& path);
 // The columns that the options ask for, by name or position. They show whether a table has a header.
 using WantedColumns = std::vector<std::string>;
 
-enum class Format { kJsonLines, kJsonArray, kTable, kParquet, kPlainText };
+enum class Format { kJsonLines, kJsonArray, kTable, kParquet, kArrowStream, kPlainText };
 
 // Tells the format from the file's name and first bytes, and rejects the formats that have no reader.
 Format format_of(const EncodedFile& file, const WantedColumns& wanted);

@@ -27,7 +27,7 @@ std::string how_to_get_parquet(std::string_view cause) {
 }
 
 // The module lies beside the program, or one folder up from a test program. It is never unloaded.
-OpenRows load_module(const Path& data) {
+OpenRows load_module(const Path& data, std::string_view format) {
   std::error_code error;
   const Path folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
   std::string cause = fmt::format("there is no {} in {}", kParquetModule, folder.string());
@@ -40,16 +40,17 @@ OpenRows load_module(const Path& data) {
     break;
   }
   reject(
-      "{} is a Parquet file, but the Parquet extra is not installed ({}). {}, or export the data as JSON "
+      "{} is {} {} file, but the Parquet extra is not installed ({}). {}, or export the data as JSON "
       "Lines.",
-      data.string(), cause, how_to_get_parquet(cause));
+      data.string(), format == "Arrow" ? "an" : "a", format, cause, how_to_get_parquet(cause));
 }
 
 class ParquetReader final : public RecordReader {
  public:
-  explicit ParquetReader(const Path& path) : path_(path), bytes_(File(path, O_RDONLY).size()) {
-    const OpenRows open_rows = load_module(path);
-    rows_.reset(through_arrow([&] { return open_rows(path.c_str()); }));
+  ParquetReader(const Path& path, bool is_stream)
+      : path_(path), format_(is_stream ? "Arrow" : "Parquet"), bytes_(File(path, O_RDONLY).size()) {
+    const OpenRows open_rows = load_module(path, format_);
+    rows_.reset(through_arrow([&] { return open_rows(path.c_str(), is_stream); }));
     is_padded_ = !rows_->has_json();
   }
 
@@ -69,7 +70,7 @@ class ParquetReader final : public RecordReader {
     const double share = static_cast<double>(rows_read_) / static_cast<double>(rows_->count());
     return static_cast<int64_t>(share * static_cast<double>(bytes_));
   }
-  std::string format() const override { return "Parquet"; }
+  std::string format() const override { return format_; }
 
   std::vector<std::string> class_names(const std::string& column) const override {
     const Json metadata = Json::parse(rows_->features(), nullptr, /*allow_exceptions=*/false);
@@ -87,12 +88,13 @@ class ParquetReader final : public RecordReader {
       return action();
     } catch (const std::exception& error) {
       const std::string_view cause = error.what();
-      reject("{} cannot be read as Parquet ({}). It may be cut off or damaged: copy or write it again.",
-             path_.string(), cause.substr(0, std::min<size_t>(cause.find('\n'), 300)));
+      reject("{} cannot be read as {} ({}). It may be cut off or damaged: copy or write it again.",
+             path_.string(), format_, cause.substr(0, std::min<size_t>(cause.find('\n'), 300)));
     }
   }
 
   Path path_;
+  std::string format_;
   int64_t bytes_;
   std::unique_ptr<ParquetRows> rows_;
   std::string json_;
@@ -102,6 +104,8 @@ class ParquetReader final : public RecordReader {
 
 }  // namespace
 
-std::unique_ptr<RecordReader> open_parquet(const Path& path) { return std::make_unique<ParquetReader>(path); }
+std::unique_ptr<RecordReader> open_parquet(const Path& path, bool is_arrow_stream) {
+  return std::make_unique<ParquetReader>(path, is_arrow_stream);
+}
 
 }  // namespace ringtune

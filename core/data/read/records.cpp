@@ -19,7 +19,8 @@ std::unique_ptr<RecordReader> open_format(const EncodedFile& file, Format format
                                           const WantedColumns& wanted) {
   if (format == Format::kJsonLines) return open_jsonl(file);
   if (format == Format::kJsonArray) return open_json_array(file);
-  if (format == Format::kParquet) return open_parquet(file.path);
+  if (format == Format::kParquet || format == Format::kArrowStream)
+    return open_parquet(file.path, format == Format::kArrowStream);
   return format == Format::kTable ? open_csv(file, find_csv_layout(file, wanted)) : open_text_lines(file);
 }
 

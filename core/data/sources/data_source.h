@@ -6,8 +6,8 @@ namespace ringtune {
 
 struct Options;
 
-// Turns dataset_name, or a mixture, into train_file and eval_file. What is not in local files is refused with
-// the command that exports it.
+// Turns dataset_name, or a mixture, into train_file and eval_file if it is whole local files, and otherwise
+// into data_mixture.
 void settle_data_source(Options& options, const SettingMap& settings, IgnoredNote& note, Faults& faults);
 
 }  // namespace ringtune

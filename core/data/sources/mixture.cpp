@@ -1,10 +1,16 @@
 #include "core/data/sources/mixture.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/options/field.h"
+#include "core/support/json.h"
 
 namespace ringtune {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetSource, name, revision, is_converted, config, data_dir, data_files,
+                                   train_splits, eval_splits, columns, weight)
+
 namespace {
 
 using Form = Setting::Form;
@@ -29,6 +35,11 @@ double amount_of(const Setting& setting) {
   return *value;
 }
 
+bool is_file_format(const std::string& name) {
+  return std::ranges::count(split_words("json jsonl ndjson csv tsv tab parquet pq arrow text txt gz"), name) >
+         0;
+}
+
 const Setting* find_set(const SettingMap& settings, std::string_view name) {
   const auto entry = settings.find(name);
   return entry == settings.end() || entry->second.is_empty() ? nullptr : &entry->second;
@@ -36,6 +47,7 @@ const Setting* find_set(const SettingMap& settings, std::string_view name) {
 
 DataMixture read_single(const Setting& source, const SettingMap& settings) {
   DatasetSource part{.name = word_of(source), .eval_splits = {"test"}};
+  if (const Setting* revision = find_set(settings, "dataset_revision")) part.revision = word_of(*revision);
   if (const Setting* config = find_set(settings, "dataset_config")) part.config = word_of(*config);
   if (const Setting* split = find_set(settings, "dataset_train_split")) part.train_splits = {word_of(*split)};
   if (const Setting* split = find_set(settings, "dataset_test_split")) part.eval_splits = {word_of(*split)};
@@ -75,6 +87,8 @@ void read_part(const Setting& item, DataMixture& mixture) {
       part.name = word_of(entry);
     } else if (entry.name == "name" || entry.name == "config") {
       part.config = word_of(entry);
+    } else if (entry.name == "revision") {
+      part.revision = word_of(entry);
     } else if (entry.name == "data_dir") {
       part.data_dir = word_of(entry);
     } else if (entry.name == "data_files") {
@@ -87,8 +101,10 @@ void read_part(const Setting& item, DataMixture& mixture) {
       part.weight = amount_of(entry);
       mixture.weights = entry.name == "weight" ? Weights::kRandomRows : Weights::kOfMixture;
     } else {
-      reject("{} is unknown. A data set has path, name, data_dir, data_files, split, columns and fraction.",
-             entry.place);
+      reject(
+          "{} is unknown. A data set has path, name, revision, data_dir, data_files, split, columns and "
+          "fraction.",
+          entry.place);
     }
   }
   if (part.name.empty()) reject("{} has an entry that names no data set. Give it a path.", item.place);
@@ -133,20 +149,49 @@ DataMixture read_any_form(const Setting& source, const SettingMap& settings) {
 
 }  // namespace
 
+bool DatasetSource::names_files() const { return is_file_format(name) && !data_files.empty(); }
+
+bool DatasetSource::is_on_hub() const {
+  if (std::error_code absent; names_files() || std::filesystem::exists(name, absent)) return false;
+  const std::string extension = ascii_lower(Path(name).extension().string());
+  return name.find_first_of("./") != 0 && name.find('*') == std::string::npos &&
+         std::ranges::count(name, '/') <= 1 && (extension.empty() || !is_file_format(extension.substr(1)));
+}
+
+std::string DataMixture::as_text() const {
+  return json_text(
+      Json{{"parts", parts}, {"weights", weights}, {"seed", seed}, {"must_evaluate", must_evaluate}});
+}
+
+DataMixture DataMixture::from_text(const std::string& text) {
+  try {
+    const Json json = Json::parse(text);
+    return {.parts = json.at("parts").get<std::vector<DatasetSource>>(),
+            .weights = json.at("weights").get<Weights>(),
+            .seed = json.at("seed").get<int64_t>(),
+            .must_evaluate = json.at("must_evaluate").get<bool>()};
+  } catch (const Json::exception& error) {
+    reject(
+        "data_mixture is not as ringtune writes it: {}. Name the data with dataset_name or datasets instead.",
+        error.what());
+  }
+}
+
 bool DataMixture::is_weighted() const {
   if (weights == Weights::kOfMixture) return parts.size() > 1;
   return std::ranges::any_of(parts, [](const DatasetSource& part) { return part.weight != 1; });
 }
 
 Words data_set_qualifiers() {
-  return {"dataset_config", "dataset_train_split", "dataset_test_split",
-          "dataset_splits", "dataset_configs",     "test_split_size"};
+  return {"dataset_revision", "dataset_config",  "dataset_train_split", "dataset_test_split",
+          "dataset_splits",   "dataset_configs", "test_split_size"};
 }
 
 DataMixture read_mixture(const Setting& source, const SettingMap& settings) {
   DataMixture mixture = read_any_form(source, settings);
   if (mixture.parts.empty()) reject("{} lists no data set. Set train_file instead.", source.place);
   if (mixture.test_size == 0) mixture.test_size.reset();
+  if (mixture.test_size > 1) mixture.test_size = std::floor(*mixture.test_size);
   for (DatasetSource& part : mixture.parts) {
     if (part.weight > 1 && mixture.weights != Weights::kOfMixture)
       reject("{} takes {} times the rows of {}. A share is at most 1.", source.place, part.weight, part.name);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/options/row_selection.h"
 #include "core/options/settings.h"
 
 // What a recipe asks of the `datasets` library, in whichever of the four ways it is written.
@@ -11,6 +12,8 @@ namespace ringtune {
 
 struct DatasetSource {
   std::string name;  // a path, or a name on the Hub
+  std::string revision = "main";
+  bool is_converted = false;  // the revision is that of the Hub's copy in Parquet
   std::string config;
   std::string data_dir;
   Words data_files;
@@ -18,21 +21,25 @@ struct DatasetSource {
   Words eval_splits;
   Words columns;
   double weight = 1;
+
+  // Whether the "data set" is only the name of a file format, as in `path: json` with `data_files`.
+  bool names_files() const;
+  bool is_on_hub() const;
 };
 
 struct DataMixture {
-  enum class Weights {
-    kFirstRows,   // a data set gives this share of its rows, from the start
-    kRandomRows,  // it gives this share of its rows, after shuffling
-    kOfMixture,   // a data set makes up this share of the mixture
-  };
+  using Weights = RowSelection::Weights;
 
   std::vector<DatasetSource> parts;
   Weights weights = Weights::kFirstRows;
   std::optional<double> test_size;  // held out of the mixture: rows, or below 1 a share
   int64_t seed = 0;
+  bool must_evaluate = false;  // otherwise a split to evaluate on may be missing
 
   bool is_weighted() const;
+  // The form of the option data_mixture.
+  std::string as_text() const;
+  static DataMixture from_text(const std::string& text);
 };
 
 // The keys that only qualify one of data_set_keys().

@@ -58,11 +58,6 @@ bool has_entry(const Path& folder, const Path& name) {
   return fs::exists(folder / name, error);
 }
 
-bool is_saved_to_disk(const Path& folder) {
-  return has_entry(folder, "dataset_dict.json") ||
-         (has_entry(folder, "state.json") && has_entry(folder, "dataset_info.json"));
-}
-
 Words split_files(const Path& folder, const std::string& split, const std::string& place) {
   std::vector<Path> entries = visible_entries(folder);
   const std::vector<Path> in_data = visible_entries(folder / "data");

@@ -10,9 +10,6 @@ namespace ringtune {
 
 bool has_entry(const Path& folder, const Path& name);
 
-// Whether the `datasets` library's save_to_disk wrote the folder, in Arrow's own format.
-bool is_saved_to_disk(const Path& folder);
-
 // The subfolder, the file or the numbered shards that are named after `split`, in `folder` or its data/. A
 // folder with no sign of splits is all "train". Empty when there is no such split; rejected, at `place`, when
 // several fit.

@@ -28,7 +28,7 @@ struct Row {
   // JSON object, or nothing.
   std::string_view carried;
   int64_t repeated_tokens = 0;  // of a window of plain text: how many of its first ids end the row before
-  bool continues_chat = false;  // it trains other answers of the same chat as the row before
+  bool continues_chat = false;  // it comes from the same chat, pair or text as the row before
 };
 
 // Tokenised rows in file order, memory-mapped. Rows point into it.

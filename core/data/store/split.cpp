@@ -134,6 +134,12 @@ Split hold_out(const Dataset& data, double share, uint64_t seed, std::span<const
   int64_t different = 0;
   for (const Stratum& stratum : strata) different += std::ssize(stratum.rows);
   constexpr double kRoundingSlack = 1e-6;  // 0.07 × 100 is a little above 7
+  if (share >= 1) {
+    if (share >= static_cast<double>(different))
+      reject("eval_split is {}, and the data has only {} that differ. Lower it, or give a share below 1.",
+             count_of(static_cast<int64_t>(share), "row"), different);
+    share /= static_cast<double>(different);
+  }
   const auto wanted =
       static_cast<int64_t>(std::ceil(share * static_cast<double>(different) - kRoundingSlack));
   apportion(strata, share, std::max<int64_t>(wanted, 1));

@@ -276,12 +276,14 @@ void change(std::optional<T>& unset) {
 TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   DataOptions options;
   // A new member does not compile until it is listed here.
-  auto& [train_file, eval_file, predict_file, encoding, text_column, text_pair_column, label_column,
-         label_columns, labels, ignored_labels, prompt_column, completion_column, messages_column,
-         chosen_column, rejected_column, source_prefix, source_lang, target_lang, keep_columns, max_length,
-         max_target_length, max_prompt_length, max_completion_length, text_stride, truncation,
-         completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
-         additional_special_tokens, is_truncation_given, prefers_text_column] = options;
+  auto& [train_file, eval_file, predict_file, data_mixture, max_train_samples, max_eval_samples,
+         max_predict_samples, encoding, text_column, text_pair_column, label_column, label_columns, labels,
+         ignored_labels, prompt_column, prompt_template, completion_column, messages_column, chosen_column,
+         rejected_column, source_prefix, source_lang, target_lang, keep_columns, max_length,
+         max_target_length, max_prompt_length, max_completion_length, text_stride, truncation, packing,
+         packing_strategy, completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
+         additional_special_tokens, train_selection, eval_selection, fetched_template, is_truncation_given,
+         prefers_text_column] = options;
   const auto key_with_changed = [&](auto& member) {
     options = {};
     change(member);
@@ -295,10 +297,11 @@ TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
       prompt_column, completion_column, messages_column, source_prefix, source_lang, target_lang,
       keep_columns, max_length, max_target_length, text_stride, truncation, completion_only_loss,
       assistant_only_loss, as_chat, chat_template, eos_token, additional_special_tokens, prefers_text_column,
-      chosen_column, rejected_column, max_prompt_length, max_completion_length);
+      chosen_column, rejected_column, max_prompt_length, max_completion_length, max_train_samples,
+      max_eval_samples, max_predict_samples, prompt_template);
   EXPECT_THAT(keys, Not(Contains(unchanged)));
   EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size());
-  // The cache goes by what the files hold, and by the rule that is_truncation_given leads to.
+  // The cache goes by what the files hold, and by the rules and selections that the other members lead to.
   EXPECT_THAT(keys_with_changed(train_file, eval_file, predict_file, is_truncation_given),
               testing::Each(unchanged));
 }

@@ -1,8 +1,6 @@
-"""dataset_name and the mixtures: local files are found, and the rest is refused with its export command."""
+"""dataset_name and the mixtures: how they are read, and which local files they name."""
 
-import ast
-import shlex
-import subprocess
+import json
 
 import pytest
 
@@ -13,16 +11,6 @@ def lay_out(folder, names):
     for name in names.split():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-
-
-def export_advice(message):
-    """The Python program as a shell would pass it on, and the flags that use its output."""
-    *_, command, then = message.splitlines()
-    words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"], text=True)
-    python, flag, program, _ = words.split("\0")
-    assert (python, flag) == ("python", "-c")
-    ast.parse(program)
-    return program, then.removeprefix("  Then add: ").split()
 
 
 @pytest.mark.parametrize(
@@ -61,12 +49,11 @@ def test_finds_the_splits_of_a_local_data_set(tmp_path, files, recipe, train, ev
         ("d/train.csv d/train.old.csv", {}, "could be the split"),
         ("d/a_train.csv d/b_train.csv", {}, "could be the split"),
         ("d/rows.csv d/test.csv", {}, 'named after the split "train"'),
-        ("d/train.csv", {"dataset_train_split": "train[:10%]"}, 'the split "train[:10%]"'),
+        ("d/train.csv", {"dataset_name": None, "dataset_mixer": {"d": 2}}, "A share is at most 1"),
         ("d/train.csv", {"eval_strategy": "epoch"}, "Set eval_file or eval_split"),
         ("d/train.csv", {"dataset_test_split": "dev"}, 'the split "dev"'),
         ("d/train.csv", {"dataset_config": "de"}, 'no subfolder "de"'),
         ("d/train.csv", {"train_file": "a.csv"}, "contradicts"),
-        ("d/dataset_dict.json d/train/state.json", {}, 'load_from_disk("d")["train"]'),
         ("", {"dataset_name": "rows/train.jsonl"}, "rows/train.jsonl does not exist"),
         ("", {"dataset_name": "rows/train.pq"}, "rows/train.pq does not exist"),
         ("", {"dataset_name": "rows/train.tab"}, "rows/train.tab does not exist"),
@@ -90,7 +77,6 @@ def test_joins_whole_local_data_sets(tmp_path):
     assert (options["train_file"], options["eval_split"]) == (["a-1.csv", "d/train.csv"], 0.1)
     options = parse(tmp_path, {"dataset_mixer": {"a-1.csv": 1.0, "d": 1}})
     assert (options["train_file"], options["eval_file"]) == (["a-1.csv", "d/train.csv"], ["d/test.csv"])
-    assert "takes shares" in refusal(tmp_path, {"dataset_mixer": {"d": 0.5}})
 
 
 def test_a_flag_replaces_the_data_of_the_file(tmp_path):
@@ -99,51 +85,6 @@ def test_a_flag_replaces_the_data_of_the_file(tmp_path):
     assert parse(tmp_path, {"dataset_name": "org/rows"}, "--train_file", "a.csv")["train_file"] == ["a.csv"]
 
 
-@pytest.mark.parametrize(
-    ("recipe", "pieces"),
-    [
-        (
-            {"dataset_name": "org/rows", "dataset_config": "en", "eval_strategy": "epoch"},
-            ['("org/rows", "en", split="train")', '("org/rows", "en", split="test").to_json('],
-        ),
-        (
-            {"dataset_mixer": {"org/a-b": 0.5}, "dataset_splits": ["train_sft", "test_sft"], "do_eval": True},
-            ['("org/a-b", split="train_sft"), 0.5)', '("org/a-b", split="test_sft").to_json('],
-        ),
-        (
-            {
-                "dataset_mixture": {
-                    "datasets": [{"id": "a", "columns": ["x"]}],
-                    "test_split_size": 100,
-                    "seed": 3,
-                }
-            },
-            ['.select_columns(["x"])', "train_test_split(100, seed=3)"],
-        ),
-        (
-            {"datasets": [{"path": "a", "fraction": 3}, {"path": "b", "name": "en", "fraction": 1}]},
-            ['("a", split="train"), 3)', '("b", "en", split="train"), 1)', "round(n * w)"],
-        ),
-    ],
-)
-def test_a_hub_data_set_is_refused_with_its_export(tmp_path, recipe, pieces):
-    program, flags = export_advice(refusal(tmp_path, recipe))
-    for piece in pieces:
-        assert piece in program
-    options = parse(tmp_path, recipe, *flags)
-    written = options["train_file"] + options["eval_file"]
-    assert len(written) == program.count(".to_json(")
-    assert all(f'.to_json("{name}")' in program for name in written)
-
-
-@pytest.mark.parametrize("text", ["it's", '"); print("', "$(date) `date` ; !", "back\\", "two\nlines", "é😀"])
-def test_the_export_command_quotes_what_the_recipe_says(tmp_path, text):
-    keys = ("dataset_name", "dataset_config", "dataset_train_split")
-    program, flags = export_advice(refusal(tmp_path, "", *(f"--{key}={text}" for key in keys)))
-    constants = [node.value for node in ast.walk(ast.parse(program)) if isinstance(node, ast.Constant)]
-    assert sorted(constants) == sorted([text, text, text, flags[1]])
-    assert shlex.quote(flags[1]) == flags[1]
-
-
 def test_json_in_a_flag_may_escape_an_emoji_as_python_does(tmp_path):
-    assert 'names "a😀"' in refusal(tmp_path, {}, "--dataset_mixer", r'{"a\ud83d\ude00": 1}')
+    mixture = parse(tmp_path, {}, "--dataset_mixer", r'{"a\ud83d\ude00": 1}')["data_mixture"]
+    assert json.loads(mixture)["parts"][0]["name"] == "a😀"

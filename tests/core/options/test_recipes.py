@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import re
 
 import pytest
@@ -124,8 +125,8 @@ def test_ignored_keys_share_one_note(tmp_path):
         gradient_checkpointing_kwargs:
           use_reentrant: false
         auto_find_batch_size: true
-        push_to_hub: true
-        hub_model_id: someone/model
+        hub_strategy: every_save
+        accelerate_config: zero3
         hub_token: hf_secret
         report_to: [wandb, tensorboard]
         padding_free: true
@@ -136,11 +137,11 @@ def test_ignored_keys_share_one_note(tmp_path):
     options = parse(tmp_path, recipe, "--dataloader-num-workers", "4")
     (note,) = options.pop("notes")
     assert set(re.search(r": (.*?)\.", note)[1].split(", ")) == {
-        *("attn_implementation", "gradient_checkpointing_kwargs", "auto_find_batch_size", "push_to_hub"),
-        *("hub_model_id", "hub_token", "padding_free", "pad_token", "dataloader_num_workers"),
+        *("attn_implementation", "gradient_checkpointing_kwargs", "auto_find_batch_size", "hub_strategy"),
+        *("accelerate_config", "hub_token", "padding_free", "pad_token", "dataloader_num_workers"),
         "report_to's other trackers",
     }
-    assert note.count("Nothing is uploaded") == 1
+    assert note.count("Only the final result is uploaded") == 1
     assert "metrics.jsonl" in note
     assert "hf_secret" not in note
     assert options | {"notes": []} == parse(tmp_path, "report_to: all")
@@ -157,12 +158,11 @@ def test_what_is_turned_off_earns_no_note(tmp_path):
 @pytest.mark.parametrize(
     ("line", "advice", "mend"),
     [
-        ("packing: true", "multiply gradient_accumulation_steps", ["--no_packing"]),
-        ("neftune_noise_alpha: 5", "Remove it", ["--neftune_noise_alpha", "null"]),
+        ("use_dora: true", "false", ["--no_use_dora"]),
+        ("bias: all", "Set it to none", ["--bias", "none"]),
         ("bnb_4bit_quant_type: fp4", "Set it to nf4", ["--bnb_4bit_quant_type", "NF4"]),
-        ("deepspeed: zero3.json", "Copy those into options", ["--deepspeed="]),
-        ("beta: 0.1", "supervised only", ["--beta", "None"]),
-        ("lr_scheduler_kwargs: {min_lr_rate: 0.1}", "no floor", ["--lr_scheduler_kwargs", "{}"]),
+        ("deepspeed: zero3.json", "does not exist", ["--deepspeed="]),
+        ("deepspeed: {gradient_clipping: 0.5}", "Copy that into options", ["--deepspeed="]),
         ("accelerator_config: {split_batches: true}", "global_batch_size", ["--accelerator_config", "null"]),
     ],
 )
@@ -181,9 +181,36 @@ def test_other_ways_to_set_an_option(tmp_path):
     assert (options["dtype"], options["model_revision"]) == ("float16", "v2")
 
 
+def test_deepspeed_that_only_shards_is_ignored(tmp_path):
+    settings = {
+        "zero_optimization": {"stage": 3, "offload_optimizer": {"device": "cpu"}},
+        "fp16": {"enabled": "auto", "loss_scale_window": 1000},
+        "optimizer": {"type": "AdamW", "params": {"lr": "auto", "betas": "auto"}},
+        "train_batch_size": "auto",
+    }
+    (tmp_path / "zero3.json").write_text(json.dumps(settings))
+    for recipe in ({"deepspeed": "zero3.json"}, {"deepspeed": settings}):
+        options = parse(tmp_path, recipe)
+        assert "deepspeed" in options["notes"][0]
+        assert options | {"notes": []} == parse(tmp_path, {})
+    settings["optimizer"]["params"]["lr"] = 1e-3
+    assert "sets optimizer" in refusal(tmp_path, {"deepspeed": settings})
+
+
+def test_reads_a_lora_config(tmp_path):
+    from peft import LoraConfig
+
+    config = LoraConfig(r=4, target_modules=["q_proj"], modules_to_save=["score"], task_type="SEQ_CLS")
+    config.save_pretrained(tmp_path)
+    saved = json.loads((tmp_path / "adapter_config.json").read_text())
+    options = parse(tmp_path, {"defaults": "trl", "peft_config": saved})
+    assert (options["use_peft"], options["lora_r"], options["lora_alpha"]) == (True, 4, 8)
+    assert (options["lora_target_modules"], options["lora_modules_to_save"]) == (["q_proj"], ["score"])
+
+
 def test_all_faults_come_together_in_the_order_of_their_lines(tmp_path):
     recipe = """seed: 1
-packing: true
+use_dora: true
 bnb_4bit_compute_type: float16
 seed: 2
 bf16: true

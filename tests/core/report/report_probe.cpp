@@ -6,7 +6,7 @@ int main(int count, char** arguments) {
   if (count != 3) return 2;
   try {
     Monitor monitor({.output_dir = "."});
-    monitor.begin({.title = "probe"}, arguments[2], 0);
+    monitor.begin({.title = "probe"}, OrderedJson::object(), arguments[2], 0);
     monitor.show(OrderedJson::parse(read_file(arguments[1])));
   } catch (const std::exception& error) {
     std::fputs(error.what(), stderr);

@@ -2,6 +2,8 @@
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
@@ -147,8 +149,13 @@ void append_value(const Array& array, int64_t index, std::string& json) {
 // Holds a page of each column and one batch, however large the file's row groups are.
 class ArrowRows final : public ParquetRows {
  public:
-  explicit ArrowRows(const char* path) {
+  ArrowRows(const char* path, bool is_stream) {
     arrow::util::InitializeUTF8();
+    if (is_stream) {
+      batches_ =
+          checked(arrow::ipc::RecordBatchStreamReader::Open(checked(arrow::io::ReadableFile::Open(path))));
+      return;
+    }
     parquet::ReaderProperties pages(arrow::system_memory_pool());
     pages.enable_buffered_stream();
     pages.set_page_checksum_verification(true);
@@ -166,7 +173,8 @@ class ArrowRows final : public ParquetRows {
   int64_t count() const override { return count_; }
 
   std::string features() const override {
-    const auto metadata = file_->parquet_reader()->metadata()->key_value_metadata();
+    const auto metadata =
+        file_ ? file_->parquet_reader()->metadata()->key_value_metadata() : batches_->schema()->metadata();
     return metadata ? metadata->Get("huggingface").ValueOr("") : "";
   }
 
@@ -182,7 +190,8 @@ class ArrowRows final : public ParquetRows {
         return false;
       }
       batch_ = checked(batch->ToStructArray());
-      check(batch_->Validate());
+      // A stream's offsets come straight from the file.
+      check(file_ ? batch_->Validate() : batch_->ValidateFull());
       index_ = 0;
     }
     json.clear();
@@ -192,8 +201,8 @@ class ArrowRows final : public ParquetRows {
   }
 
  private:
-  std::unique_ptr<parquet::arrow::FileReader> file_;
-  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  std::unique_ptr<parquet::arrow::FileReader> file_;  // null for a stream
+  std::shared_ptr<arrow::RecordBatchReader> batches_;
   std::shared_ptr<arrow::StructArray> batch_;
   int64_t index_ = 0;  // in batch_
   int64_t rows_read_ = 0;
@@ -202,6 +211,8 @@ class ArrowRows final : public ParquetRows {
 
 }  // namespace
 
-ParquetRows* ringtune_open_parquet(const char* path) { return new ArrowRows(path); }
+ParquetRows* ringtune_open_parquet(const char* path, bool is_stream) {
+  return new ArrowRows(path, is_stream);
+}
 
 }  // namespace ringtune

@@ -14,6 +14,7 @@ class ParquetRows {
  public:
   virtual ~ParquetRows() = default;
 
+  // 0 for a stream, which does not say.
   virtual int64_t count() const = 0;
   // What the datasets library says of the columns, as JSON. Empty when another program wrote the file.
   virtual std::string features() const = 0;
@@ -23,7 +24,7 @@ class ParquetRows {
   virtual bool next(std::string& json) = 0;
 };
 
-// The caller owns the result.
-extern "C" ParquetRows* ringtune_open_parquet(const char* path);
+// Opens a Parquet file, or a stream in Arrow's own format. The caller owns the result.
+extern "C" ParquetRows* ringtune_open_parquet(const char* path, bool is_stream);
 
 }  // namespace ringtune
