@@ -61,6 +61,7 @@ ringtune_library(train core/train TORCH LINKS batching memory optim)
 ringtune_library(infer core/infer TORCH LINKS batching checkpoint generate memory)
 
 ringtune_library(models models TORCH LINKS layers)
+ringtune_library(gguf models/gguf TORCH LINKS models tensor_files text)
 
 ringtune_library(collectives distributed/collectives LINKS devices ranks)
 ringtune_library(placement distributed/placement LINKS collectives)
@@ -73,7 +74,7 @@ foreach(target collectives launch)
   target_compile_definitions(${target} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endforeach()
 
-ringtune_library(job launcher/job TORCH LINKS data_sources infer models placement report train)
+ringtune_library(job launcher/job TORCH LINKS data_sources gguf infer placement report train)
 ringtune_library(run launcher/run TORCH LINKS job watchdog)
 ringtune_library(commands launcher/commands TORCH LINKS run slurm)
 ringtune_library(launcher launcher TORCH LINKS commands)

@@ -1,5 +1,5 @@
 # A front for deploy/setup.sh and CMake. docs/contributing.md explains the targets and variables.
-PRESET ?= $(if $(filter gpu-kit gpu-estimate,$(MAKECMDGOALS)),release,dev)
+PRESET ?= $(if $(filter gpu-kit gpu-estimate wheel,$(MAKECMDGOALS)),release,dev)
 PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 120
@@ -23,7 +23,7 @@ FRESH = $(shell grep -qsx 'RINGTUNE_PYTHON:.*='$(PYTHON) $(FOLDER)/CMakeCache.tx
 CONFIGURE = $(TOOLS) cmake --preset $(PRESET) $(FRESH) --log-level=NOTICE -DRINGTUNE_PYTHON=$(PYTHON) $(CMAKE_ARGS)
 BUILD := $(TOOLS) cmake --build $(FOLDER) --parallel $(JOBS)
 
-.PHONY: all install cuda12 demo check test test-cluster test-openmpi5 test-package test-real-model test-programs \
+.PHONY: all install wheel cuda12 demo check test test-cluster test-openmpi5 test-package test-real-model test-programs \
         lint lint-text lint-cpp format bench fuzz gpu-kit gpu-estimate clean
 .NOTPARALLEL:
 
@@ -34,6 +34,10 @@ all:
 
 install: all
 	@$(TOOLS) cmake --install $(FOLDER) --prefix '$(PREFIX)'
+
+wheel: all
+	@$(SETUP) --wheel
+	@$(TOOLS) $(PYTHON) -m deploy.wheel $(FOLDER) dist
 
 cuda12:
 	@$(MAKE) --no-print-directory all PRESET=cuda12

@@ -45,6 +45,7 @@ struct Request {
 // work itself.
 std::optional<int> run_on_local_ranks(const Request& request, const std::vector<std::string>& arguments) {
   if (request.fault || !request.command->uses_devices) return std::nullopt;
+  if (request.command->run == predict && !request.options.prompt.empty()) return std::nullopt;
   const LocalJob job{local_ranks_wanted(request.options), request.trains() ? request.options.max_restarts : 0,
                      request.trains(), request.options.watchdog_timeout, arguments};
   if (job.ranks == 1 && job.max_restarts == 0) return std::nullopt;

@@ -36,7 +36,9 @@ DecoderConfig::DecoderConfig(JsonFields fields, std::string family)
       tied(json.get("tie_word_embeddings", false)),
       attention_dropout(probability_field(json, "attention_dropout")),
       padding_id(json.find<int64_t>("pad_token_id")),
-      heads{.query = size_field(json, "num_attention_heads", {}, 4096)} {
+      heads{.query = size_field(json, "num_attention_heads", {}, 4096)},
+      windows(blocks),
+      rotates(blocks, true) {
   heads = head_counts(json, {heads.query, heads.query, width / heads.query});
   require_value(json, "is_causal", true);
   if (padding_id && *padding_id < 0) *padding_id += traits.vocabulary;
@@ -46,6 +48,7 @@ void DecoderConfig::add_rope(const JsonFields& fields, int64_t head_size,
                              std::optional<double> default_share) {
   const RopeSettings& rope =
       ropes.emplace_back(rope_settings(fields, head_size, traits.max_positions, default_share));
+  rope_sources.push_back(fields);
   traits.max_positions = reachable_positions(fields, traits.max_positions);
   if (!rope.long_inverse_frequencies.empty()) traits.short_positions = rope.original_positions;
 }
@@ -66,19 +69,19 @@ std::vector<bool> DecoderConfig::blocks_of_type(const std::string& type,
 
 std::vector<int64_t> DecoderConfig::read_windows(
     const std::function<bool(int64_t)>& slides_by_default) const {
-  std::vector<int64_t> windows(blocks);
-  if (!json.has("sliding_window")) return windows;
+  std::vector<int64_t> sizes(blocks);
+  if (!json.has("sliding_window")) return sizes;
   const int64_t window = size_field(json, "sliding_window");
-  std::ranges::transform(blocks_of_type("sliding_attention", slides_by_default), windows.begin(),
+  std::ranges::transform(blocks_of_type("sliding_attention", slides_by_default), sizes.begin(),
                          [&](bool slides) { return slides ? window : 0; });
-  return windows;
+  return sizes;
 }
 
 Decoder::Decoder(const DecoderConfig& config, bool lm_head_has_bias)
     : Model(config.traits),
+      config_(config),
       embed_tokens_{&declare_embedding(layers(), config), config.embedding_scale, config.padding_id,
                     /*rounds_scale=*/true},
-      ropes_(config.ropes),
       lm_head_has_bias_(lm_head_has_bias) {
   layers().unneeded = {"rotary_emb.inv_freq", "lm_head.", "score."};
 }
@@ -105,7 +108,7 @@ Tensor Decoder::embed_tokens(const Pass& pass) const {
 
 Rotations Decoder::rotations(const Pass& pass) const {
   Rotations all;
-  for (const RopeSettings& rope : ropes_) all.emplace_back(pass, rope);
+  for (const RopeSettings& rope : config_.ropes) all.emplace_back(pass, rope);
   return all;
 }
 

@@ -28,7 +28,11 @@ struct DecoderConfig {
   double attention_dropout;
   std::optional<int64_t> padding_id;
   HeadCounts heads;
+  RmsNorm norm{};                // the settings of all of them
+  std::vector<int64_t> windows;  // by block; 0 for none
+  std::vector<bool> rotates;     // by block
   std::vector<RopeSettings> ropes;
+  std::vector<JsonFields> rope_sources;  // the config that each was read from
   double embedding_scale = 1;
 };
 
@@ -43,6 +47,8 @@ using Rotations = std::vector<RotaryEmbedding>;
 class Decoder : public Model {
  public:
   explicit Decoder(const DecoderConfig& config, bool lm_head_has_bias = false);
+
+  const DecoderConfig& config() const { return config_; }
 
  protected:
   const LmHead& declare_lm_head() override;
@@ -62,8 +68,8 @@ class Decoder : public Model {
   }
 
  private:
+  DecoderConfig config_;
   Embedding embed_tokens_;
-  std::vector<RopeSettings> ropes_;
   bool lm_head_has_bias_;
 };
 

@@ -18,8 +18,8 @@ struct Config : GemmaConfig {
   // Of every `period` blocks, the last has no window.
   Config(const JsonFields& fields, std::string family, int64_t period)
       : GemmaConfig(fields, std::move(family), /*gain_offset=*/1),
-        attention{width, {AttentionSpec::Kind::kCausal, heads, attention_dropout}},
-        windows(read_windows([&](int64_t block) { return (block + 1) % period != 0; })) {
+        attention{width, {AttentionSpec::Kind::kCausal, heads, attention_dropout}} {
+    windows = read_windows([&](int64_t block) { return (block + 1) % period != 0; });
     require_value(json, "use_bidirectional_attention", false);
     attention.attention.scale =
         static_cast<float>(1 / std::sqrt(positive_field(json, "query_pre_attn_scalar", 256)));
@@ -34,7 +34,6 @@ struct Config : GemmaConfig {
   }
 
   RotaryAttention::Config attention;
-  std::vector<int64_t> windows;
 };
 
 class Block {
@@ -96,8 +95,8 @@ class Gemma final : public Decoder {
 
 GemmaConfig::GemmaConfig(const JsonFields& fields, std::string family, float gain_offset)
     : DecoderConfig(with_defaults(fields, kGemma), std::move(family)),
-      norm{nullptr, positive_field(json, "rms_norm_eps", 1e-6), gain_offset},
       mlp{width, size_field(json, "intermediate_size"), kGeGlu} {
+  norm = {nullptr, positive_field(json, "rms_norm_eps", 1e-6), gain_offset};
   require_value<std::string>(json, "hidden_activation", "gelu_pytorch_tanh");
   embedding_scale = std::sqrt(width);
   traits.logit_cap = cap_field(json, "final_logit_softcapping");

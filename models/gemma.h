@@ -14,7 +14,6 @@ struct GemmaConfig : DecoderConfig {
   // The config as a model would have it whose only RoPE is that of this type of layer.
   JsonFields with_rope_of(const std::string& layer_type) const;
 
-  RmsNorm norm;  // the settings of all of them
   GatedMlp::Config mlp;
 };
 

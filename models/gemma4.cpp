@@ -21,7 +21,6 @@ constexpr std::string_view kGemma4 = R"({
 struct Config : GemmaConfig {
   Config(const JsonFields& fields, std::string family)
       : GemmaConfig(with_defaults(fields, kGemma4), std::move(family), /*gain_offset=*/0),
-        windows(read_windows([](int64_t block) { return (block + 1) % 6 != 0; })),
         first_sharing(blocks - json.get<int64_t>("num_kv_shared_layers", 0)),
         input_width(json.get<int64_t>("hidden_size_per_layer_input", 0) == 0
                         ? 0
@@ -36,6 +35,7 @@ struct Config : GemmaConfig {
           "vocab_size",
           "at most vocab_size_per_layer_input. In place of new tokens, name unused ones such as <unused0>");
     traits.has_sequence_class = false;
+    windows = read_windows([](int64_t block) { return (block + 1) % 6 != 0; });
     windows.back() = 0;
     read_full_heads();
     add_rope(with_rope_of("full_attention"), full_heads.size, /*default_share=*/1);
@@ -85,7 +85,6 @@ struct Config : GemmaConfig {
     return false;
   }
 
-  std::vector<int64_t> windows;
   int64_t first_sharing;
   int64_t input_width;   // of each block's own input; 0 for none
   bool values_are_keys;  // before their norms, in the blocks without a window

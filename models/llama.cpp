@@ -74,11 +74,9 @@ class Llama final : public Decoder {
 LlamaConfig::LlamaConfig(const JsonFields& fields, std::string family,
                          std::optional<double> default_rotary_share)
     : DecoderConfig(fields, std::move(family)),
-      norm{.epsilon = positive_field(json, "rms_norm_eps", 1e-6)},
       attention{width, {AttentionSpec::Kind::kCausal, heads, attention_dropout}},
-      mlp{.width = width},
-      windows(blocks),
-      rotates(blocks, true) {
+      mlp{.width = width} {
+  norm.epsilon = positive_field(json, "rms_norm_eps", 1e-6);
   require_value<std::string>(json, "hidden_act", "silu");
   add_rope(json, heads.size, default_rotary_share);
 }

@@ -13,11 +13,8 @@ struct LlamaConfig : DecoderConfig {
   virtual std::unique_ptr<TokenMixer> mixer(Layers& layers, int64_t block) const;
   virtual std::unique_ptr<FeedForward> feed_forward(Layers& layers, int64_t block) const;
 
-  RmsNorm norm;  // the settings of all of them
   RotaryAttention::Config attention;
   GatedMlp::Config mlp;
-  std::vector<int64_t> windows;  // by block; 0 for none
-  std::vector<bool> rotates;     // by block
 };
 
 std::unique_ptr<Model> declare_llama_like(const LlamaConfig& config);

@@ -9,10 +9,10 @@ struct Config : DecoderConfig {
   explicit Config(const JsonFields& fields)
       : DecoderConfig(fields, "Phi"),
         mlp_width(size_field(json, "intermediate_size")),
-        norm_epsilon(positive_field(json, "layer_norm_eps", 1e-5)),
         residual_dropout(probability_field(json, "resid_pdrop")),
         embedding_dropout(probability_field(json, "embd_pdrop")),
         activation(gelu_field(json, "hidden_act", "gelu_new")) {
+    norm.epsilon = positive_field(json, "layer_norm_eps", 1e-5);
     require_value(json, "qk_layernorm", false);
     add_rope(json, heads.size, /*default_share=*/0.5);
   }
@@ -29,7 +29,6 @@ struct Config : DecoderConfig {
   }
 
   int64_t mlp_width;
-  double norm_epsilon;
   double residual_dropout;
   double embedding_dropout;
   GeluForm activation;
@@ -40,7 +39,7 @@ class Block {
  public:
   Block(Layers& layers, const Config& config, const std::string& prefix)
       : activation_(config.activation),
-        input_layernorm_(layers.layer_norm(prefix + "input_layernorm", config.width, config.norm_epsilon)),
+        input_layernorm_(layers.layer_norm(prefix + "input_layernorm", config.width, config.norm.epsilon)),
         self_attn_(layers, prefix + "self_attn", config.attention()),
         fc1_(layers.linear(prefix + "mlp.", {{"fc1", config.mlp_width}}, config.width, true)),
         fc2_{layers.linear(prefix + "mlp.", {{"fc2", config.width}}, config.mlp_width, true),
@@ -77,7 +76,7 @@ class Phi final : public Decoder {
   explicit Phi(const Config& config)
       : Decoder(config, /*lm_head_has_bias=*/true),
         embed_dropout_("model.embed_dropout", config.embedding_dropout),
-        final_layernorm_(layers().layer_norm("model.final_layernorm", config.width, config.norm_epsilon)) {
+        final_layernorm_(layers().layer_norm("model.final_layernorm", config.width, config.norm.epsilon)) {
     for (int64_t index = 0; index < config.blocks; ++index)
       blocks_.emplace_back(layers(), config, block_prefix(index));
   }

@@ -73,6 +73,8 @@ Output output_of(const FrozenOptions& options) {
 }
 
 bool is_result_file(const std::string& name, Output output) {
+  if (output == Output::kGguf)
+    return name == kGgufModelFile || name == kGgufAdapterFile || name == kOllamaFile;
   if (name == kRecordFile || name == kGenerationConfigFile || std::ranges::count(kTokenizerFiles, name) > 0)
     return true;
   if (output == Output::kAdapter)
@@ -128,7 +130,7 @@ void check_no_result(const FrozenOptions& options) {
     if (std::filesystem::file_size(folder / kMetricsFile, absent) > 0 && !absent)
       names.emplace_back(kMetricsFile);
   }
-  names.emplace_back(kGenerationConfigFile);
+  names.insert(names.end(), {kGenerationConfigFile, kGgufModelFile, kGgufAdapterFile});
   names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
   for (const std::string& name : names) {
     if (!exists(folder, name)) continue;

@@ -13,7 +13,11 @@ inline constexpr const char* kSummaryFile = "summary.json";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";
 
-enum class Output { kAdapter, kModel };
+inline constexpr const char* kGgufModelFile = "model.gguf";
+inline constexpr const char* kGgufAdapterFile = "adapter.gguf";
+inline constexpr const char* kOllamaFile = "Modelfile";
+
+enum class Output { kAdapter, kModel, kGguf };
 
 Output output_of(const FrozenOptions& options);
 

@@ -1,5 +1,6 @@
 #include "core/data/prepare.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -20,6 +21,7 @@
 #include "core/support/digest.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
+#include "core/support/memory_file.h"
 #include "core/support/pipeline.h"
 #include "core/support/units.h"
 
@@ -343,6 +345,25 @@ PreparedData prepare_data(const DataOptions& options, const DataRequest& request
   for (const auto& [use, rows, number] : labels)
     data.labels.push_back({use.text, corpus.place_of(use), rows, number});
   return data;
+}
+
+PromptEncoder::PromptEncoder(DataOptions options, const DataRequest& request, const TextModel& model)
+    : options_(std::move(options)),
+      encoder_(std::make_shared<RowEncoder>(model, rules_for(options_, request, model))) {}
+
+std::vector<TokenId> PromptEncoder::encode(const std::string& row) const {
+  const MemoryFile file;
+  File(file.path(), O_WRONLY).write(row);
+  DataOptions options = options_;
+  options.predict_file = {file.path()};
+  RowSelector selector(options, DataRole::kPredict);
+  const PlacedRow read = TextRowReader(selector, options, encoder_->rules().request, encoder_->tokenizer())
+                             .next()
+                             .value_or(PlacedRow());
+  if (!read.fault.empty()) reject("{}", read.fault);
+  const std::vector<EncodedRow> rows = encoder_->encode(read.text, "the prompt");
+  return rows.empty() || rows.front().sequences.empty() ? std::vector<TokenId>()
+                                                        : rows.front().sequences.front().ids;
 }
 
 }  // namespace ringtune

@@ -64,4 +64,19 @@ std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole r
 PreparedData prepare_data(const DataOptions& options, const DataRequest& request, const TextModel& model,
                           int threads);
 
+class RowEncoder;
+
+// Tokenises single rows to predict as prepare_data would, and leaves nothing of them on disk.
+class PromptEncoder {
+ public:
+  PromptEncoder(DataOptions options, const DataRequest& request, const TextModel& model);
+
+  // `row` is a JSON object.
+  std::vector<TokenId> encode(const std::string& row) const;
+
+ private:
+  DataOptions options_;
+  std::shared_ptr<const RowEncoder> encoder_;
+};
+
 }  // namespace ringtune

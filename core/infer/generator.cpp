@@ -250,15 +250,33 @@ std::vector<std::string> Generator::answer(std::span<const Prompt> prompts) cons
     do {
       if (activity::stop_signal() != 0) return std::vector<std::string>(texts.size() + prompts.size());
     } while (round.add_token());
-    for (size_t index = 0; index < count; ++index) {
-      std::vector<TokenId> ids = round.result(index);
-      // The tokenizer need not know a taught EOS as special.
-      if (!ids.empty() && settings_.is_eos(ids.back())) ids.pop_back();
-      texts.push_back(tokenizer_.decode(ids, /*skip_special_tokens=*/true));
-    }
+    for (size_t index = 0; index < count; ++index) texts.push_back(text_of(round.result(index)));
     prompts = prompts.subspan(count);
   }
   return texts;
+}
+
+std::string Generator::stream(const Prompt& prompt, const std::function<void(std::string_view)>& show) const {
+  Round round(inference_, settings_, {&prompt, 1}, seed_);
+  round.read_prompts();
+  std::string shown;
+  do {
+    if (settings_.num_beams > 1) continue;
+    // A token may end within a character, and its first bytes then decode as U+FFFD.
+    const std::string text = text_of(round.result(0));
+    if (text.ends_with("\uFFFD") || !text.starts_with(shown)) continue;
+    show(std::string_view(text).substr(shown.size()));
+    shown = text;
+  } while (round.add_token());
+  std::string text = text_of(round.result(0));
+  show({std::ranges::mismatch(text, shown).in1, text.end()});
+  return text;
+}
+
+std::string Generator::text_of(std::vector<TokenId> ids) const {
+  // The tokenizer need not know a taught EOS as special.
+  if (!ids.empty() && settings_.is_eos(ids.back())) ids.pop_back();
+  return tokenizer_.decode(ids, /*skip_special_tokens=*/true);
 }
 
 }  // namespace ringtune

@@ -21,8 +21,12 @@ class Generator {
   // Returns the answers in the prompts' order. A prompt that leaves no room gets an empty text. So do all
   // once a signal has told training to stop, which takes effect within a token.
   std::vector<std::string> answer(std::span<const Prompt> prompts) const;
+  // Hands on one answer piece by piece, as it grows. With beams, that is only at its end.
+  std::string stream(const Prompt& prompt, const std::function<void(std::string_view)>& show) const;
 
  private:
+  std::string text_of(std::vector<TokenId> ids) const;
+
   Inference inference_;
   const GenerationSettings& settings_;
   Tokenizer tokenizer_;

@@ -25,12 +25,16 @@ Lora::Lora(const std::vector<TargetModule>& targets, int64_t inputs, double drop
   }
 }
 
-Tensor Lora::change_of(const std::string& module) const {
+std::optional<Lora::Factors> Lora::factors_of(const std::string& module) const {
   for (const Adapter& adapter : adapters_) {
-    if (adapter.a->name == module + ".lora_A.weight")
-      return adapter.b->master.mm(adapter.a->master).mul_(adapter.scale);
+    if (adapter.a->name == module + ".lora_A.weight") return Factors{*adapter.a, *adapter.b, adapter.scale};
   }
-  return {};
+  return std::nullopt;
+}
+
+Tensor Lora::change_of(const std::string& module) const {
+  const std::optional<Factors> found = factors_of(module);
+  return found ? found->b.master.mm(found->a.master).mul_(found->scale) : Tensor();
 }
 
 int64_t Lora::outputs() const {

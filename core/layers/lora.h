@@ -53,6 +53,8 @@ class Lora {
   };
   Factors factors() const { return {*adapters_.front().a, *adapters_.front().b, adapters_.front().scale}; }
 
+  std::optional<Factors> factors_of(const std::string& module) const;
+
   // scale * B A for a module, in float32. Undefined if it has no adapter.
   Tensor change_of(const std::string& module) const;
 

@@ -17,6 +17,8 @@ struct DataOptions {
   std::vector<std::string> train_file;
   std::vector<std::string> eval_file;
   std::vector<std::string> predict_file;
+  std::string prompt;  // in place of predict_file
+  std::string system_prompt;
   std::string data_mixture;
   std::optional<int64_t> max_train_samples;
   std::optional<int64_t> max_eval_samples;

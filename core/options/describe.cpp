@@ -86,6 +86,16 @@ std::string wrapped(const std::string& text, size_t indent) {
   return lines + line;
 }
 
+std::string default_sentence(const OptionSpec& option) {
+  const std::string fallback = default_text(option);
+  return fallback.empty() ? "" : " Default: " + fallback + ".";
+}
+
+std::string help_entry(const OptionSpec& option, const std::string& text) {
+  constexpr size_t kIndent = 33;
+  return fmt::format("  --{:<{}}{}\n", option.name, kIndent - 4, wrapped(text, kIndent));
+}
+
 std::string as_code(const Words& words) {
   return words.empty() ? "" : fmt::format("`{}`", fmt::join(words, "`, `"));
 }
@@ -153,7 +163,6 @@ std::vector<std::string> defaults_that_differ_from_trl(const Options& options) {
 }
 
 std::string options_help(std::span<const std::string_view> left_out) {
-  constexpr size_t kIndent = 33;
   std::string help;
   for (const OptionGroup& group : option_table()) {
     if (std::ranges::any_of(left_out, [&](std::string_view start) { return group.title.starts_with(start); }))
@@ -162,11 +171,19 @@ std::string options_help(std::span<const std::string_view> left_out) {
     for (const OptionSpec& option : group.options) {
       std::string text(option.help);
       if (option.field.arity != Arity::kSwitch) text += " Takes " + option.field.accepts + ".";
-      if (const std::string fallback = default_text(option); !fallback.empty())
-        text += " Default: " + fallback + ".";
+      text += default_sentence(option);
       for (const std::string_view old_name : option.old_names) text += fmt::format(" Also --{}.", old_name);
-      help += fmt::format("  --{:<{}}{}\n", option.name, kIndent - 4, wrapped(text, kIndent));
+      help += help_entry(option, text);
     }
+  }
+  return help;
+}
+
+std::string brief_options_help(std::string_view names, bool states_defaults) {
+  std::string help;
+  for (const std::string& name : split_words(names)) {
+    const OptionSpec& option = *find_option(name);
+    help += help_entry(option, std::string(option.help) + (states_defaults ? default_sentence(option) : ""));
   }
   return help;
 }

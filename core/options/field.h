@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/options/value_words.h"
 #include "core/support/words.h"
 
 // The kinds of value that options take: how each is read from words, and where it goes in Options.
@@ -82,9 +83,5 @@ Field choice(Enum Part::* member_of_part, const Choices& choices) {
 Field switch_for(const std::string& word);
 // Each word stands for a value of another option.
 Field standing_for(const std::vector<std::pair<std::string, OptionValue>>& meanings);
-
-// The words of YAML 1.1 and of transformers' argument parser.
-std::optional<bool> parse_bool(const std::string& word);
-std::optional<double> parse_real(const std::string& word);
 
 }  // namespace ringtune

@@ -9,14 +9,19 @@
 
 namespace ringtune {
 
+enum class MergeFormat { kSafetensors, kGguf, kGgufAdapter };
+
 struct OutputOptions {
   std::string output_dir = "trainer_output";
   bool overwrite_output_dir = false;
   std::string output_file;
+  std::vector<std::string> runs;
+  MergeFormat format = MergeFormat::kSafetensors;
   std::optional<int64_t> max_shard_size;  // bytes
   double logging_steps = 10;              // below 1: a share of all steps
   bool logging_first_step = false;
   std::vector<std::string> report_to;
+  int64_t report_samples = 3;
   std::string run_name;
   std::string logging_dir;
   std::optional<int64_t> status_port;  // 0: any free one

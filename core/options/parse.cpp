@@ -26,7 +26,7 @@ bool is_foreign(std::string_view name) { return is_ignored_key(name) || is_refus
 [[noreturn]] void reject_unknown(const Setting& setting) {
   if (const auto nearest = nearest_option(setting.name))
     reject("{} is an unknown option. Did you mean {}?", setting.place, *nearest);
-  reject("{} is an unknown option. `ringtune train --help` lists the options.", setting.place);
+  reject("{} is an unknown option. `ringtune train --help=all` lists the options.", setting.place);
 }
 
 // --no_NAME is --NAME false.

@@ -84,15 +84,7 @@ Axis from_zero_to(int64_t last) {
   return {0, high, round_step(std::max(high / 6, 1.0))};
 }
 
-}  // namespace
-
-std::string line_chart(const Curve& curve, int64_t last_step, bool starts_at_zero) {
-  const std::vector<Curve::Point>& points = curve.points();
-  if (points.empty()) return "";
-  const double lowest = std::ranges::min(points, {}, &Curve::Point::lowest).lowest;
-  const double highest = std::ranges::max(points, {}, &Curve::Point::highest).highest;
-  const Frame frame{from_zero_to(last_step), Axis::around(starts_at_zero ? 0 : lowest, highest, 0)};
-
+std::string marks_of(const std::vector<Curve::Point>& points, const Frame& frame) {
   std::string line;
   std::string band;
   std::string dots;
@@ -106,7 +98,26 @@ std::string line_chart(const Curve& curve, int64_t last_step, bool starts_at_zer
                     frame.x(point.step), frame.y(point.value), point.step, point.value);
   }
 
-  return frame.around(fmt::format(R"(<polygon points="{}"/><polyline points="{}"/>{})", band, line, dots));
+  return fmt::format(R"(<polygon points="{}"/><polyline points="{}"/>{})", band, line, dots);
+}
+
+}  // namespace
+
+std::string line_chart(const std::vector<const Curve*>& curves, int64_t last_step, bool starts_at_zero) {
+  std::vector<Curve::Point> points;
+  for (const Curve* curve : curves) {
+    if (curve != nullptr) points.insert(points.end(), curve->points().begin(), curve->points().end());
+  }
+  if (points.empty()) return "";
+  const double lowest = std::ranges::min(points, {}, &Curve::Point::lowest).lowest;
+  const double highest = std::ranges::max(points, {}, &Curve::Point::highest).highest;
+  const Frame frame{from_zero_to(last_step), Axis::around(starts_at_zero ? 0 : lowest, highest, 0)};
+  std::string marks;
+  for (size_t index = 0; index < curves.size(); ++index) {
+    if (curves[index] != nullptr)
+      marks += fmt::format(R"(<g class="c{}">{}</g>)", index, marks_of(curves[index]->points(), frame));
+  }
+  return frame.around(marks);
 }
 
 std::string histogram(const std::map<int64_t, int64_t>& counts) {

@@ -1,12 +1,9 @@
 #include "core/report/monitor.h"
 
-#include <fstream>
-
 #include "core/checkpoint/output_folder.h"
 #include "core/report/prometheus.h"
 #include "core/report/report_page.h"
 #include "core/support/log.h"
-#include "core/support/ordered_json.h"
 
 namespace ringtune {
 
@@ -21,11 +18,7 @@ Monitor::Monitor(const OutputOptions& options)
 
 void Monitor::begin(RunOutline outline, const OrderedJson& options, const Path& metrics, int64_t step) {
   RunView view{.outline = std::move(outline)};
-  std::ifstream lines(metrics);
-  for (std::string text; std::getline(lines, text);) {
-    const OrderedJson line = parse_in_order(text);
-    if (line.contains("step") && line["step"].is_number_integer()) view.add_metrics(line);
-  }
+  view.read_metrics(metrics);
   if (const Path folder = options_.events_folder(); !folder.empty())
     events_.emplace(folder, step == 0 ? 0 : step + 1);
   try {
@@ -42,6 +35,11 @@ void Monitor::add_metrics(const OrderedJson& line) {
   if (mlflow_) mlflow_->add_metrics(line);
   const std::scoped_lock lock(mutex_);
   view_.add_metrics(line);
+}
+
+void Monitor::set_samples(std::vector<Sample> samples) {
+  const std::scoped_lock lock(mutex_);
+  view_.samples = std::move(samples);
 }
 
 void Monitor::show(OrderedJson summary) {

@@ -22,6 +22,7 @@ class Monitor {
   // `metrics` is the metrics.jsonl of the steps up to `step`, or empty.
   void begin(RunOutline outline, const OrderedJson& options, const Path& metrics, int64_t step);
   void add_metrics(const OrderedJson& line);
+  void set_samples(std::vector<Sample> samples);
   // Takes summary.json's figures. The page is written every few seconds, and when the run has ended. Any
   // thread may call it.
   void show(OrderedJson summary);

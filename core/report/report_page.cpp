@@ -6,72 +6,12 @@
 #include <array>
 
 #include "core/report/chart.h"
-#include "core/support/log.h"
+#include "core/report/html.h"
+#include "core/report/plotted.h"
 #include "core/support/units.h"
 
 namespace ringtune {
 namespace {
-
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
-<style>
-:root { color-scheme: light dark; --ink: #1c2330; --faint: #5d6878; --rule: #dde2ea; --paper: #fff; --mark: #2463c9 }
-@media (prefers-color-scheme: dark) {
-  :root { --ink: #e4e8ef; --faint: #9aa5b5; --rule: #333c4a; --paper: #14181f; --mark: #72a7ff } }
-body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 1000px;
-  margin: 0 auto; padding: 8px 20px 40px; overflow-wrap: anywhere }
-h1 { font-size: 24px; margin-bottom: 4px } h2 { font-size: 18px; margin: 28px 0 8px }
-small, th, dt { color: var(--faint); font-weight: normal }
-.tiles { display: flex; flex-wrap: wrap; gap: 8px 40px } dd { margin: 0; font-size: 21px }
-.columns { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 12px 40px }
-figure { margin: 0 } svg { width: 100% } svg text { fill: var(--faint); font-size: 13px }
-.grid { stroke: var(--rule) } polyline { fill: none; stroke: var(--mark); stroke-width: 1.8; stroke-linejoin: round }
-polygon { fill: var(--mark); stroke: var(--mark); stroke-linejoin: round; opacity: .3 } circle, rect { fill: var(--mark) }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-#classes { display: block; overflow-x: auto }
-th, td { text-align: left; vertical-align: top; padding: 3px 12px 3px 0; border-bottom: 1px solid var(--rule) }
-th, td:first-child { min-width: 5em } progress { width: 100%; accent-color: var(--mark) }
-.error { border-left: 4px solid #d33; padding-left: 12px; white-space: pre-wrap }
-</style>
-)";
-
-// Markup. What is not of this type is escaped on its way into the page.
-struct Html {
-  std::string markup;
-};
-
-std::string markup_of(const Html& html) { return html.markup; }
-
-std::string markup_of(const auto& value) {
-  std::string markup;
-  for (const char letter : log::printable(fmt::format("{}", value))) {
-    const bool is_special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
-    markup += is_special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return markup;
-}
-
-Html html(std::string_view pattern, const auto&... values) {
-  return {fmt::format(fmt::runtime(pattern), markup_of(values)...)};
-}
-
-void operator+=(Html& page, const Html& more) { page.markup += more.markup; }
-
-Html cells(std::string_view tag, const auto&... values) {
-  Html row;
-  ((row += html("<{0}>{1}</{0}>", tag, values)), ...);
-  return html("<tr>{}</tr>", row);
-}
-
-Html section(std::string_view title, const Html& content) {
-  return content.markup.empty() ? Html() : html("<section><h2>{}</h2>{}</section>\n", title, content);
-}
-
-std::string text_of(const OrderedJson& value) {
-  return value.is_string() ? value.get<std::string>() : json_text(value);
-}
 
 Html overview(const OrderedJson& summary) {
   const auto steps = summary.at("steps").get<int64_t>();
@@ -105,39 +45,6 @@ Html overview(const OrderedJson& summary) {
   return html(R"(<progress value="{}" max="{}"></progress><dl class="tiles">{}</dl>)", steps, total, tiles);
 }
 
-struct Plotted {
-  const char* name;
-  const char* title;
-  bool starts_at_zero = false;
-};
-
-constexpr std::array kTraining{Plotted{"loss", "Loss"},
-                               Plotted{"rewards/accuracies", "Share of pairs in the right order", true},
-                               Plotted{"accuracy", "Share of pairs in the right order", true},
-                               Plotted{"rewards/margins", "Reward margin"},
-                               Plotted{"margin", "Reward margin"},
-                               Plotted{"rewards/chosen", "Reward of the chosen answers"},
-                               Plotted{"rewards/rejected", "Reward of the rejected answers"},
-                               Plotted{"kl", "KL estimate", true},
-                               Plotted{"learning_rate", "Learning rate", true},
-                               Plotted{"grad_norm", "Gradient norm", true},
-                               Plotted{"tokens_per_second", "Tokens/s", true},
-                               Plotted{"loss_scale", "Loss scale", true}};
-constexpr std::array kEvaluation{Plotted{"eval_loss", "Evaluation loss"},
-                                 Plotted{"eval_perplexity", "Perplexity"},
-                                 Plotted{"eval_accuracy", "Accuracy"},
-                                 Plotted{"eval_rewards/accuracies", "Share of pairs in the right order"},
-                                 Plotted{"eval_rewards/margins", "Reward margin"},
-                                 Plotted{"eval_margin", "Reward margin"},
-                                 Plotted{"eval_rewards/chosen", "Reward of the chosen answers"},
-                                 Plotted{"eval_rewards/rejected", "Reward of the rejected answers"},
-                                 Plotted{"eval_macro_f1", "Macro F1"},
-                                 Plotted{"eval_pearson", "Pearson correlation"},
-                                 Plotted{"eval_spearman", "Spearman correlation"},
-                                 Plotted{"eval_rouge1", "ROUGE-1"},
-                                 Plotted{"eval_rouge2", "ROUGE-2"},
-                                 Plotted{"eval_rougeL", "ROUGE-L"}};
-
 Html charts(const RunView& view, std::span<const Plotted> wanted) {
   Html figures;
   for (const auto& [name, title, starts_at_zero] : wanted) {
@@ -147,11 +54,28 @@ Html charts(const RunView& view, std::span<const Plotted> wanted) {
     std::string remarks = curve.points().empty() ? "no value" : fmt::format("last {:.5g}", curve.last());
     if (curve.values_per_point() > 1) remarks += fmt::format("; means of {}", curve.values_per_point());
     if (curve.not_finite() > 0) remarks += fmt::format("; {} not finite", curve.not_finite());
+    std::vector<const Curve*> curves{&curve};
+    Html key;
+    if (const auto held_out = view.curves.find("eval_loss");
+        found->first == "loss" && held_out != view.curves.end()) {
+      curves.push_back(&held_out->second);
+      key = html(R"( <small class="key c1">● evaluation</small>)");
+    }
     figures +=
-        html(R"(<figure id="{}"><figcaption>{} <small>{}</small></figcaption>{}</figure>)", name, title,
-             remarks, Html{line_chart(curve, view.summary.at("steps").get<int64_t>(), starts_at_zero)});
+        html(R"(<figure id="{}"><figcaption>{} <small>{}</small>{}</figcaption>{}</figure>)", name, title,
+             remarks, key, Html{line_chart(curves, view.summary.at("steps").get<int64_t>(), starts_at_zero)});
   }
   return figures.markup.empty() ? figures : html(R"(<div class="columns">{}</div>)", figures);
+}
+
+Html answers(const std::vector<Sample>& samples) {
+  if (samples.empty()) return {};
+  Html rows = cells("th", "Held-out prompt", "Before training", "After the last step");
+  for (const Sample& sample : samples)
+    rows +=
+        cells("td", sample.prompt, sample.before.value_or("(not asked)"), sample.after.value_or("(not yet)"));
+  return html(R"(<table id="samples">{}</table><small>The start of each answer, without sampling.</small>)",
+              rows);
 }
 
 Html confusions(const OrderedJson& summary) {
@@ -226,10 +150,11 @@ Html body(const RunView& view) {
   Html header;
   for (const auto& [title, text] : view.outline.header)
     header += html("<tr><th>{}</th><td>{}</td></tr>", title, text);
-  return html(R"({}{}{}{}<div class="columns">{}{}{}{}{}</div>{})", overview(view.summary),
+  return html(R"({}{}{}{}{}<div class="columns">{}{}{}{}{}</div>{})", overview(view.summary),
               section("Warnings", warnings(view.summary)),
-              section("Training, by step", charts(view, kTraining)),
-              section("Evaluation, by step", charts(view, kEvaluation)), section("Classes", classes(view)),
+              section("Training, by step", charts(view, kTrainingCurves)),
+              section("Evaluation, by step", charts(view, kEvaluationCurves)),
+              section("Answers", answers(view.samples)), section("Classes", classes(view)),
               section("Most confused labels", confusions(view.summary)),
               section("Rows", row_lengths(view.outline)), section("Memory", memory(view.outline)),
               section("Ranks", ranks(view.summary)), section("The run", html("<table>{}</table>", header)));
@@ -239,7 +164,7 @@ Html body(const RunView& view) {
 
 std::string report_page(const RunView& view) {
   const std::string status = text_of(view.summary.at("status"));
-  Html page{std::string(kHead)};
+  Html page{std::string(kPageHead)};
   if (status == "starting" || status == "running")
     page += html(R"(<meta http-equiv="refresh" content="10">)");
   page += html(

@@ -33,6 +33,7 @@ class RunReport {
   void record_shares(std::span<const double> seconds);
   // Records an evaluation of the weights after the last recorded step.
   void record_evaluation(const nlohmann::ordered_json& metrics, Verdict verdict);
+  void record_samples(std::vector<Sample> samples) { monitor_.set_samples(std::move(samples)); }
   void record_checkpoint(const Path& folder);
   void complete(const Totals& totals);
   // Records a failure, or a stop by a signal.

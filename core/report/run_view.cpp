@@ -1,6 +1,9 @@
 #include "core/report/run_view.h"
 
 #include <cmath>
+#include <fstream>
+
+#include "core/support/ordered_json.h"
 
 namespace ringtune {
 
@@ -12,6 +15,14 @@ void RunView::add_metrics(const OrderedJson& line) {
   }
   if (line.contains("tokens"))
     curves["tokens_per_second"].add(step, curves["tokens"].last() / curves["step_seconds"].last());
+}
+
+void RunView::read_metrics(const Path& file) {
+  std::ifstream lines(file);
+  for (std::string text; std::getline(lines, text);) {
+    const OrderedJson line = parse_in_order(text);
+    if (line.contains("step") && line["step"].is_number_integer()) add_metrics(line);
+  }
 }
 
 }  // namespace ringtune

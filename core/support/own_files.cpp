@@ -20,6 +20,7 @@ bool matches(const std::string& text, const char* pattern) {
 bool is_name_in_a_result(const std::string& name) {
   static const std::regex names(
       R"((adapter_config|config|generation_config|ringtune|special_tokens_map|tokenizer|tokenizer_config)\.json|)"
+      R"((video_pre|pre)?processor_config\.json|(model|adapter)\.gguf|Modelfile|)"
       R"((adapter_model|reference_adapter|model|model-\d+-of-\d+)\.safetensors|model\.safetensors\.index\.json|chat_template\.jinja)");
   return std::regex_match(name, names);
 }

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <numbers>
 
-#include "core/options/field.h"
 #include "core/options/preference_options.h"
+#include "core/options/value_words.h"
 #include "core/support/error.h"
+#include "core/support/words.h"
 #include "core/tasks/answer_task.h"
 
 namespace ringtune {

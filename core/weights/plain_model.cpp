@@ -16,17 +16,6 @@ bool have_one_value(const Weight& first, const Weight& second) {
          first.stored_name == second.stored_name;
 }
 
-// Training a tied module on its own parts it from the others.
-bool ties_hold(const Layers& layers) {
-  if (std::ranges::any_of(layers.lm_heads, [](const LmHead& head) { return !head.lora.empty(); }))
-    return false;
-  std::map<std::string, const Weight*> firsts;
-  return std::ranges::all_of(layers.weights, [&](const Weight& weight) {
-    return weight.tied_names.empty() ||
-           have_one_value(*firsts.emplace(weight.tied_names.front(), &weight).first->second, weight);
-  });
-}
-
 // The weights to save, by the name that each is stored under.
 std::map<std::string, const Weight*> weights_to_store(const Layers& layers, bool tied) {
   std::map<std::string, const Weight*> stored;
@@ -35,16 +24,6 @@ std::map<std::string, const Weight*> weights_to_store(const Layers& layers, bool
     if (!weight.tied_names.empty()) stored.emplace(weight.tied_names.front(), &weight);
   }
   return stored;
-}
-
-Tensor in_dtype(const Tensor& value, const std::string& name, DType dtype) {
-  Tensor converted = value.to(scalar_type_of(dtype)).contiguous();
-  if (!std::isfinite(converted.max().item<float>()) || !std::isfinite(converted.min().item<float>())) {
-    reject(
-        "{} is not finite in {}.{}", name, name_of(dtype),
-        dtype == DType::kFloat16 ? " Use --dtype bfloat16." : " Check the weights and the adapter for NaN.");
-  }
-  return converted;
 }
 
 void save_configs(FolderWriter& writer, const PlainModel& model, bool tied) {
@@ -66,6 +45,26 @@ void save_configs(FolderWriter& writer, const PlainModel& model, bool tied) {
 }
 
 }  // namespace
+
+bool ties_hold(const Layers& layers) {
+  if (std::ranges::any_of(layers.lm_heads, [](const LmHead& head) { return !head.lora.empty(); }))
+    return false;
+  std::map<std::string, const Weight*> firsts;
+  return std::ranges::all_of(layers.weights, [&](const Weight& weight) {
+    return weight.tied_names.empty() ||
+           have_one_value(*firsts.emplace(weight.tied_names.front(), &weight).first->second, weight);
+  });
+}
+
+Tensor in_dtype(const Tensor& value, const std::string& name, DType dtype) {
+  Tensor converted = value.to(scalar_type_of(dtype)).contiguous();
+  if (!std::isfinite(converted.max().item<float>()) || !std::isfinite(converted.min().item<float>())) {
+    reject(
+        "{} is not finite in {}.{}", name, name_of(dtype),
+        dtype == DType::kFloat16 ? " Use --dtype bfloat16." : " Check the weights and the adapter for NaN.");
+  }
+  return converted;
+}
 
 void save_plain_model(FolderWriter& writer, const PlainModel& model, const Layers& layers,
                       const std::function<Tensor(const Weight&)>& value_of) {

@@ -18,6 +18,12 @@ struct PlainModel {
   std::span<const CarriedTensor> towers;
 };
 
+// Training a tied module on its own parts it from the others.
+bool ties_hold(const Layers& layers);
+
+// Rejects a tensor that is not finite in that dtype.
+Tensor in_dtype(const Tensor& value, const std::string& name, DType dtype);
+
 // Asks for one weight at a time, on the host. config.json comes last, so the folder is a model only when it
 // is whole.
 void save_plain_model(FolderWriter& writer, const PlainModel& model, const Layers& layers,

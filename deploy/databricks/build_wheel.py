@@ -11,19 +11,18 @@ from pathlib import Path
 def build(source: Path, wheels: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # Workspace files are slow, and volumes cannot be written as a linker or a zip writer would.
-        copy, built = Path(scratch, "source"), Path(scratch, "built")
-        shutil.copytree(source, copy, copy_function=shutil.copyfile)
+        copy = Path(scratch, "source")
+        shutil.copytree(source, copy, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("dist"))
         # CUDA 12 whatever the driver, since the runtime's nvcc is of that release and V100s need it.
         environment = {**os.environ, "RINGTUNE_CUDA_MAJOR": "12", "RINGTUNE_CACHE": scratch}
         environment.pop("PYTHONPATH", None)
 
-        setup = ["bash", str(copy / "deploy" / "setup.sh")]
-        subprocess.run([*setup, "--nvcc"], env=environment, check=True)
-        tools = subprocess.check_output([*setup, "--where"], env=environment, text=True).strip()
-        pip = [f"{tools}/bin/python", "-m", "pip", "wheel", "--verbose", "--no-deps"]
-        subprocess.run([*pip, "--wheel-dir", str(built), str(copy)], env=environment, check=True)
+        setup = copy / "deploy" / "setup.sh"
+        setup.chmod(0o755)
+        subprocess.run([setup, "--nvcc"], env=environment, check=True)  # which installs make too
+        subprocess.run(["make", "-C", copy, "wheel", "PRESET=cuda12"], env=environment, check=True)
 
-        (wheel,) = built.glob("ringtune-*.whl")
+        (wheel,) = copy.glob("dist/ringtune-*.whl")
         wheels.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(wheel, wheels / wheel.name)
         shutil.copyfile(copy / "deploy" / "databricks" / "init.sh", wheels / "init.sh")

@@ -22,11 +22,10 @@ wheels=("$RINGTUNE_WHEELS"/ringtune-*.whl)
 ((${#wheels[@]} == 1)) ||
   die "$RINGTUNE_WHEELS must hold one wheel of ringtune, and holds ${#wheels[@]}. Run: databricks bundle run build"
 
-# The -dev packages bring the libraries, whose own names change with each release of Ubuntu.
+# Ranks on several nodes need mpirun on the PATH. The wheel holds the other libraries.
 apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300)
 "${apt[@]}" update
-"${apt[@]}" install -y --no-install-recommends \
-  libcurl4-openssl-dev libfmt-dev libonig-dev libutf8proc-dev libyaml-cpp-dev openmpi-bin
+"${apt[@]}" install -y --no-install-recommends openmpi-bin
 
 # The runtime's torch is too old for the program, and its other libraries need it as it is. So ours goes in a
 # folder apart, of which Python sees only ringtune.

@@ -1,5 +1,6 @@
 #include "distributed/launch/mpirun.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <sys/prctl.h>
@@ -25,7 +26,12 @@ std::vector<std::string> local_launch_flags() {
   std::vector<std::string> flags{"--bind-to", "none", "--host", "localhost", "--oversubscribe"};
   if (geteuid() == 0) flags.emplace_back("--allow-run-as-root");
   // Version 4 wants an ssh client even for a local job, and adds lines of its own to our error message.
-  if (OMPI_MAJOR_VERSION < 5) flags.insert(flags.end(), {"--mca", "plm", "isolated", "-q"});
+  // A wheel may run with another version than it was built with.
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};
+  int length = 0;
+  MPI_Get_library_version(version.data(), &length);
+  if (std::string_view(version.data()) < "Open MPI v5")
+    flags.insert(flags.end(), {"--mca", "plm", "isolated", "-q"});
   return flags;
 #elif defined(MPICH_VERSION)
   // Left alone, it spreads ranks over a Slurm allocation, and has them call back on the host's public name.
@@ -63,7 +69,18 @@ pid_t start_in_own_session(const std::vector<char*>& words) {
 
 }  // namespace
 
-std::string default_mpirun() { return access(build::kMpirun, X_OK) == 0 ? build::kMpirun : "mpirun"; }
+std::string default_mpirun() {
+#ifdef OMPI_MAJOR_VERSION
+  // A wheel takes the Open MPI that it finds, and needs that one's own launcher.
+  if (Dl_info library{}; dladdr(dlsym(RTLD_DEFAULT, "MPI_Init"), &library) != 0) {
+    std::error_code absent;
+    const Path beside =
+        std::filesystem::canonical(library.dli_fname, absent).parent_path().parent_path() / "bin/mpirun";
+    if (!absent && access(beside.c_str(), X_OK) == 0) return beside;
+  }
+#endif
+  return access(build::kMpirun, X_OK) == 0 ? build::kMpirun : "mpirun";
+}
 
 pid_t start_mpirun(int64_t ranks, std::span<const std::string> arguments) {
   if (std::ranges::find(arguments, ":") != arguments.end()) {

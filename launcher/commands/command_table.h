@@ -15,8 +15,9 @@ struct Command {
   std::string_view summary;
   std::string_view example;
   void (*run)(const Invocation&);
-  bool uses_devices;
-  std::vector<std::string_view> unused_groups;  // of options, which its help leaves out
+  bool uses_devices;                            // and starts a rank on each
+  std::string_view common_options;              // which --help shows
+  std::vector<std::string_view> unused_groups;  // of options, which even --help=all leaves out
   CommandDefaults defaults;
 };
 

@@ -4,11 +4,13 @@
 #include "core/checkpoint/output_folder.h"
 #include "core/options/options.h"
 #include "core/support/error.h"
+#include "core/support/json.h"
 #include "core/support/log.h"
 #include "core/tensor_files/result_writer.h"
 #include "kernels/devices/cpu_device.h"
 #include "launcher/commands/command.h"
 #include "launcher/job/file_backed_model.h"
+#include "launcher/job/gguf_files.h"
 #include "launcher/job/job_result.h"
 #include "launcher/job/result_files.h"
 #include "launcher/job/worker.h"
@@ -71,6 +73,17 @@ float largest_difference(const Tensor& first, const Tensor& second) {
   return first.sub(second).abs().max().item<float>();
 }
 
+Path write_for_llama_cpp(const FileBackedModel& model, int64_t elements, DType dtype) {
+  const OutputOptions& options = model.job().options.output();
+  const bool is_whole = options.format == MergeFormat::kGguf;
+  const int64_t bytes = is_whole ? elements * size_of(dtype) : 0;
+  check_room(model.job().options, bytes);
+  ResultWriter writer(options.output_dir, bytes);
+  (is_whole ? save_as_gguf : save_as_gguf_adapter)(writer, model, dtype);
+  writer.publish([](const std::string& name) { return is_result_file(name, Output::kGguf); });
+  return Path(options.output_dir) / (is_whole ? kGgufModelFile : kGgufAdapterFile);
+}
+
 }  // namespace
 
 void merge(const Invocation& invocation) {
@@ -79,17 +92,20 @@ void merge(const Invocation& invocation) {
     throw SharedError(ExitStatus::kBadInput, "merge runs in one process. Start it without mpirun.");
   const FrozenOptions asked = with_result_of_job(world, invocation.options, JobKind::kMerge);
   const Options& options = asked.all();
-  if (options.adapter.empty())
+  const Output output = options.format == MergeFormat::kSafetensors ? Output::kModel : Output::kGguf;
+  if (options.adapter.empty() && (options.format != MergeFormat::kGguf || options.model_name_or_path.empty()))
     reject("no adapter was given. Pass --adapter with the folder that train wrote.");
   if (!options.given.contains("output_dir"))
     reject("no place for the merged model was given. Pass --output_dir.");
 
-  check_output_folder(asked, Output::kModel);
-  check_no_users_files(options.output_dir, Output::kModel, /*logs=*/false);
+  check_output_folder(asked, output);
+  check_no_users_files(options.output_dir, output, /*logs=*/false);
   check_no_result(asked);
-  const std::optional<TrainingRecord> record = TrainingRecord::read(options.adapter);
+  const std::optional<TrainingRecord> record =
+      options.adapter.empty() ? std::nullopt : TrainingRecord::read(options.adapter);
   nlohmann::ordered_json result;
-  const bool in_4_bits = chooses_4_bits(invocation, options, record, result);
+  const bool folds = !options.adapter.empty() && options.format != MergeFormat::kGgufAdapter;
+  const bool in_4_bits = folds && chooses_4_bits(invocation, options, record, result);
   result["base_weights"] = base_name(in_4_bits);
 
   CpuDevice device(1);
@@ -101,15 +117,21 @@ void merge(const Invocation& invocation) {
   const FrozenOptions settled = adapted->job().options;
   const TaskType& task = *adapted->job().task_type;
   // The adapter may have named the base model.
-  check_output_folder(settled, Output::kModel);
+  check_output_folder(settled, output);
   const FolderLease lease(options.output_dir);
   check_no_result(asked);
 
   const DType dtype = merged_dtype(options.dtype, adapted->job());
-  log::note(fmt::format("Folding {} into the {} weights of {}, in {}", options.adapter, base_name(in_4_bits),
-                        settled.model().model_name_or_path, name_of(dtype)));
+  if (folds)
+    log::note(fmt::format("Folding {} into the {} weights of {}, in {}", options.adapter,
+                          base_name(in_4_bits), settled.model().model_name_or_path, name_of(dtype)));
   int64_t elements = 0;
   for (const Weight& weight : adapted->job().model->layers().weights) elements += weight.elements();
+  if (output == Output::kGguf) {
+    result["file"] = write_for_llama_cpp(*adapted, elements, dtype).string();
+    print_result(json_text(result) + "\n");
+    return;
+  }
   const std::vector<CarriedTensor> towers = adapted->towers();
   int64_t bytes = elements * size_of(dtype);
   for (const CarriedTensor& tensor : towers) bytes += tensor.stored->bytes;

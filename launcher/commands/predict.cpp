@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "core/infer/prediction_file.h"
+#include "core/options/data_options.h"
 #include "core/options/output_options.h"
 #include "core/support/activity.h"
 #include "core/support/log.h"
@@ -9,6 +10,7 @@
 #include "distributed/launch/launchers.h"
 #include "distributed/launch/supervisor_link.h"
 #include "launcher/commands/command.h"
+#include "launcher/commands/single_prompt.h"
 #include "launcher/job/job_result.h"
 #include "launcher/job/loaded_model.h"
 
@@ -40,6 +42,8 @@ void require_room_for_answers(const Job& job) {
 
 void predict(const Invocation& invocation) {
   Communicator& world = invocation.world;
+  std::optional<SinglePrompt> single;
+  if (const std::string& text = invocation.options.data().prompt; !text.empty()) single.emplace(world, text);
   std::optional<PredictionFile> file;
   as_first_rank(world, [&] {
     if (!invocation.options.output().output_file.empty()) {
@@ -50,7 +54,8 @@ void predict(const Invocation& invocation) {
           "be lost.");
     }
   });
-  const FrozenOptions asked = with_result_of_job(world, invocation.options, JobKind::kPredict);
+  FrozenOptions asked = with_result_of_job(world, invocation.options, JobKind::kPredict);
+  if (single) asked = single->given_to(asked);
   Worker worker(world, asked.device(), invocation.open_device);
   Job job = open_job(world, asked, {JobKind::kPredict, worker.spec()});
   together(world, [&] { require_room_for_answers(job); });
@@ -58,6 +63,10 @@ void predict(const Invocation& invocation) {
   LoadedModel model(world, worker, job, weights);
 
   const activity::PhaseScope phase({"predicting"});
+  if (single && job.generation && !file && !asked.output().json && !job.data.row(0).sequences.empty()) {
+    print_answer(model, {0, job.data.row(0).sequences.front().ids});
+    return;
+  }
 
   // The ranks take a stretch of rows each, so their answers are in order when laid end to end.
   const int64_t rows = job.data.size();

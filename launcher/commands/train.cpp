@@ -2,6 +2,7 @@
 #include "core/checkpoint/output_folder.h"
 #include "core/checkpoint/training_tensors.h"
 #include "core/options/batch_options.h"
+#include "core/options/model_options.h"
 #include "core/options/optimizer_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"

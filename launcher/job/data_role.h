@@ -20,7 +20,8 @@ inline void require_data_files(const FrozenOptions& options, JobKind kind) {
   const DataRole role = main_role(options.evaluation(), kind);
   const auto require = [&](DataRole of, const std::vector<std::string>& files, std::string_view option) {
     if (role == of && files.empty())
-      reject("no data was given. Pass --{} with a JSON, CSV, TSV, Parquet or text file.", option);
+      reject("no data was given. Pass --{} with a JSON, CSV, TSV, Parquet or text file{}.", option,
+             of == DataRole::kPredict ? ", or --prompt with a text" : "");
   };
   require(DataRole::kTrain, options.data().train_file, "train_file");
   require(DataRole::kEvaluate, options.data().eval_file, "eval_file");

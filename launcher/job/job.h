@@ -27,12 +27,13 @@ struct Job : ResolvedJob {
   std::shared_ptr<const Packs> packs;  // of `data`; null unless a batch counts packs
   std::string fingerprint;             // of the tokenised data
 
-  TokenId eos_id = -1;                           // that rows are taught to end with
-  std::string chat_template;                     // that rows were rendered with, if any
-  PromptStyle prompts;                           // that the model is trained on, or was
-  AnswerLengths answers;                         // of the rows that it is or was trained on
-  std::optional<Path> generation_config;         // the base model's file
-  std::optional<GenerationSettings> generation;  // set when text is to be generated
+  TokenId eos_id = -1;                                  // that rows are taught to end with
+  std::string chat_template;                            // that rows were rendered with, if any
+  PromptStyle prompts;                                  // that the model is trained on, or was
+  AnswerLengths answers;                                // of the rows that it is or was trained on
+  std::optional<Path> generation_config;                // the base model's file
+  std::optional<GenerationSettings> generation;         // set when text is to be generated
+  std::optional<GenerationSettings> sample_generation;  // set when the report shows answers
 
   // In a model with language codes: the tokens round each text, and the settings that make it answer in the
   // target's language.

@@ -136,6 +136,11 @@ bool wants_generated_text(const Job& job) {
 void read_data(Job& job) {
   const FrozenOptions& options = job.options;
   if (!job.trains()) recall_training(job);
+  if (const std::string& system = options.data().system_prompt; !system.empty()) {
+    if (job.trains())
+      reject("system_prompt is for using a model. To train with one, give the rows a column \"system\".");
+    job.prompts.system_prompt = system;
+  }
   if (job.kind == JobKind::kMerge) {
     const auto choice = choose_eos(options.data(), text_model_of(job), job.task_type->rows.format);
     if (choice && job.eos_id < 0) job.eos_id = resolve_eos(*choice, job.tokenizer.load()).id;
@@ -163,6 +168,11 @@ void read_data(Job& job) {
   }
   if (options.data().packing && job.kind != JobKind::kPredict) pack_rows(job);
   if (scores_answers) require_prompts(job.eval_data);
+}
+
+PromptEncoder prompt_encoder(const Job& job) {
+  return {
+      job.options.data(), {DataRole::kPredict, job.task_type->rows, false, job.prompts}, text_model_of(job)};
 }
 
 }  // namespace ringtune

@@ -5,6 +5,9 @@
 #include "core/checkpoint/output_folder.h"
 #include "core/metrics/rouge.h"
 #include "core/options/evaluation_options.h"
+#include "core/options/generation_options.h"
+#include "core/options/model_options.h"
+#include "core/options/output_options.h"
 #include "core/support/json.h"
 #include "launcher/job/job_data.h"
 
@@ -38,7 +41,34 @@ void check_rouge(Job& job) {
   job.notes.push_back(cause + ", so it is left out.");
 }
 
+// They are short and greedy, so that they cost little and differ only by what was learnt.
+void prepare_samples(Job& job) {
+  constexpr int64_t kNewTokens = 48;
+  if (!job.trains() || job.options.model().random_init || sample_prompts(job).empty()) return;
+  try {
+    job.sample_generation = read_generation_settings(
+        {.max_new_tokens = kNewTokens, .min_new_tokens = 0, .num_beams = 1, .do_sample = false},
+        generating_model(job));
+  } catch (const Error& error) {
+    job.notes.push_back(fmt::format("The report will show no answers: {}", error.what()));
+  }
+}
+
 }  // namespace
+
+std::vector<std::span<const TokenId>> sample_prompts(const Job& job) {
+  // Longer ones would take more memory than was planned for.
+  constexpr size_t kLongest = 256;
+  std::vector<std::span<const TokenId>> prompts;
+  for (int64_t index = 0;
+       index < job.eval_data.size() && std::ssize(prompts) < job.options.output().report_samples; ++index) {
+    const Row row = job.eval_data.row(index);
+    const std::span<const TokenId> all = row.sequences.front().ids;
+    const auto ids = job.model->traits().is_encoder_decoder() ? all : all.first(row.prompt_tokens);
+    if (!ids.empty() && ids.size() <= kLongest && !row.continues_chat) prompts.push_back(ids);
+  }
+  return prompts;
+}
 
 void prepare_generation(Job& job) {
   if (job.trains()) {
@@ -52,6 +82,7 @@ void prepare_generation(Job& job) {
   if (generates || job.kind != JobKind::kEvaluate)
     job.generation_config = job.files.find(kGenerationConfigFile);
   if (job.generation_config) read_json_object(*job.generation_config);
+  prepare_samples(job);
   if (!generates) return;
   job.generation = read_generation_settings(job.options.generation(), generating_model(job));
   job.notes.push_back("Generation: " + describe(*job.generation));

@@ -14,6 +14,7 @@
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
 #include "distributed/collectives/together.h"
+#include "launcher/job/job_generation.h"
 #include "launcher/job/shortage.h"
 
 namespace ringtune {
@@ -162,6 +163,42 @@ std::string LoadedModel::predict(int64_t first, int64_t end) {
     lines = generator_ ? predict_texts(*generator_, rows) : predict_from_scores(inference(), rows);
   });
   return fmt::format("{}\n", fmt::join(lines, "\n"));
+}
+
+std::string LoadedModel::stream(const Prompt& prompt, const std::function<void(std::string_view)>& show) {
+  // A second attempt gives the same text, whose start has been shown.
+  size_t shown = 0;
+  std::string answer;
+  inference_plans_->attempt([&] {
+    size_t reached = 0;
+    answer = generator_->stream(prompt, [&](std::string_view piece) {
+      show(piece.substr(std::min(piece.size(), shown - reached)));
+      reached += piece.size();
+      shown = std::max(shown, reached);
+    });
+  });
+  return answer;
+}
+
+std::vector<Sample> LoadedModel::samples() const {
+  if (!job_.sample_generation) return {};
+  const activity::PhaseScope phase({"answering the report's prompts"});
+  std::vector<Prompt> prompts;
+  for (const std::span<const TokenId> ids : sample_prompts(job_))
+    prompts.push_back({std::ssize(prompts), ids});
+  Plan plan = inference_plans_->plan();
+  plan.generated_rows = std::ssize(prompts);
+  const Tokenizer tokenizer = job_.tokenizer.load();
+  const Generator generator({compute_, *job_.model, *job_.task, plan}, *job_.sample_generation, tokenizer, 0);
+  std::vector<Sample> samples;
+  try {
+    for (std::string& answer : generator.answer(prompts))
+      samples.push_back(
+          {.prompt = tokenizer.decode(prompts[samples.size()].ids), .after = std::move(answer)});
+  } catch (const c10::OutOfMemoryError&) {
+    return {};
+  }
+  return activity::stop_signal() == 0 ? samples : std::vector<Sample>();
 }
 
 int64_t LoadedModel::rows_to_predict() const { return generator_ ? facts_.plan.generated_rows : kRowsInHand; }

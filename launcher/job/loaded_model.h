@@ -7,6 +7,7 @@
 #include "core/infer/preference_scorer.h"
 #include "core/memory/plan_keeper.h"
 #include "core/report/header.h"
+#include "core/report/run_view.h"
 #include "launcher/job/job_weights.h"
 #include "launcher/job/worker.h"
 
@@ -35,6 +36,10 @@ class LoadedModel {
   std::string predict(int64_t first, int64_t end);
   // How many rows it should be given at a time.
   int64_t rows_to_predict() const;
+  // As Generator::stream.
+  std::string stream(const Prompt& prompt, const std::function<void(std::string_view)>& show);
+  // The report's prompts, with their answers as `after`. None if the memory has no room for them.
+  std::vector<Sample> samples() const;
 
  private:
   // Collective, since the ranks must agree on sharding.

@@ -154,10 +154,10 @@ const TaskType* preference_task(std::optional<RowFormat> format, const TaskType*
   if (recorded != nullptr && !recorded->generates_text &&
       (kind != JobKind::kTrain || format == RowFormat::kPairs))
     return recorded;
-  if (!format || !is_preference(*format)) return nullptr;
+  if (!is_preference(format.value_or(RowFormat::kText))) return nullptr;
   if (has_sequence_head) return format == RowFormat::kPairs ? &task_that_scores_answers() : nullptr;
   const bool fits = recorded != nullptr && (format == RowFormat::kPairs || recorded->rows.format == format);
-  return fits && kind == JobKind::kEvaluate ? recorded : &task_for_rows(*format);
+  return fits && kind == JobKind::kEvaluate ? recorded : &task_for_rows(format.value_or(RowFormat::kPairs));
 }
 
 const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits, const Options& options,
@@ -165,9 +165,8 @@ const TaskType& choose_task(const ResolvedJob& job, const Model::Traits& traits,
   if (options.task != kAutoTask) return *find_task(options.task);
 
   const bool has_targets = kind == JobKind::kTrain || kind == JobKind::kEvaluate;
-  const std::optional<RowFormat> format =
-      has_targets ? infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder())
-                  : std::nullopt;
+  std::optional<RowFormat> format;
+  if (has_targets) format = infer_row_format(options, main_role(options, kind), traits.is_encoder_decoder());
   const TaskType* of_weights = job.adapter ? find_task(job.adapter->settings().task_type) : nullptr;
   const bool scores = of_weights != nullptr ? !of_weights->generates_text : has_sequence_head(*job.config);
   if (const TaskType* task =

@@ -48,6 +48,10 @@ void RunOutput::record_evaluation(const RunState& state, const OrderedJson& metr
   write_to_report(state, [&] { report_->record_evaluation(metrics, verdict); });
 }
 
+void RunOutput::record_samples(std::vector<Sample> samples) {
+  if (report_) report_->record_samples(std::move(samples));
+}
+
 void RunOutput::save_result(const RunState& state) {
   saver_.compare_replicas(state.step);
   write(state, [&] { saver_.save_result(); });

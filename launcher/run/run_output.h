@@ -19,6 +19,7 @@ class RunOutput {
   void record_step(const RunState& state, const StepReport& step);
   void record_shares(std::span<const double> seconds);
   void record_evaluation(const RunState& state, const OrderedJson& metrics, Verdict verdict);
+  void record_samples(std::vector<Sample> samples);
 
   void restore_best() const { saver_.restore_best(); }
   void save_result(const RunState& state);

@@ -14,6 +14,7 @@ void TrainingLoop::run() {
     const EvaluationPolicy& evaluations = schedule_.evaluations();
     if (evaluations.keeps_best() && evaluations.has_best()) output_.restore_best();
     if (evaluations.starts_with_one() && schedule_.step() == 0) evaluate_untrained_model();
+    if (schedule_.step() == 0) answer_before_training();
     activity::set_has_work_to_save();
     follow_schedule();
   } catch (...) {
@@ -59,6 +60,19 @@ void TrainingLoop::evaluate_untrained_model() {
   }
   schedule_.signalled(ranks_.agree().stop_signal);
   stop();
+}
+
+void TrainingLoop::answer_before_training() {
+  samples_ = model_.samples();
+  for (Sample& sample : samples_) sample.before.swap(sample.after);
+  output_.record_samples(samples_);
+}
+
+void TrainingLoop::answer_after_training() {
+  std::vector<Sample> samples = model_.samples();
+  for (size_t index = 0; index < std::min(samples.size(), samples_.size()); ++index)
+    samples[index].before = samples_[index].before;
+  output_.record_samples(std::move(samples));
 }
 
 void TrainingLoop::take_step() {
@@ -117,6 +131,7 @@ void TrainingLoop::finish() {
                       fmt::format("no evaluation gave a finite {}, so nothing is saved. Lower learning_rate.",
                                   evaluations.metric().substr(std::string_view("eval_").size())));
   }
+  answer_after_training();
   output_.complete(state(), {device_.peak_bytes(), model_.memory_recoveries(), device_.profile()});
 }
 

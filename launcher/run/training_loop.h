@@ -25,6 +25,8 @@ class TrainingLoop {
  private:
   void follow_schedule();
   void evaluate_untrained_model();
+  void answer_before_training();
+  void answer_after_training();
   void take_step();
   void evaluate();
   void save_result();
@@ -39,6 +41,7 @@ class TrainingLoop {
   RunOutput& output_;
   RankSync& ranks_;
   Device& device_;
+  std::vector<Sample> samples_;
 };
 
 }  // namespace ringtune

@@ -142,16 +142,15 @@ def test_the_init_script_says_what_it_lacks(tmp_path):
 
 
 def test_the_build_job_leaves_one_wheel_and_the_init_script(tmp_path):
-    """A script stands in for setup.sh and for pip, so this compiles nothing."""
-    tools, wheels = tmp_path / "tools", tmp_path / "wheels"
-    for folder in (tmp_path / "source" / "deploy" / "databricks", tools / "bin", wheels):
+    """Stand-ins for setup.sh and the Makefile compile nothing."""
+    source, wheels = tmp_path / "source", tmp_path / "wheels"
+    for folder in (source / "deploy" / "databricks", wheels):
         folder.mkdir(parents=True)
-    (tmp_path / "source" / "deploy" / "setup.sh").write_text(f"echo {shlex.quote(str(tools))}")
-    (tmp_path / "source" / "deploy" / "databricks" / "init.sh").write_text("the script")
-    pip = 'until [ "$1" = --wheel-dir ]; do shift; done; mkdir "$2"; '
-    pip += 'echo $RINGTUNE_CUDA_MAJOR >"$2/ringtune-2.whl"'
-    (tools / "bin" / "python").write_text(f"#!/bin/sh\n{pip}\n")
-    (tools / "bin" / "python").chmod(0o755)
+    (source / "deploy" / "setup.sh").write_text("#!/bin/sh\n")
+    (source / "deploy" / "databricks" / "init.sh").write_text("the script")
+    (source / "Makefile").write_text(
+        "wheel:\n\tmkdir dist; echo $$RINGTUNE_CUDA_MAJOR >dist/ringtune-2.whl\n"
+    )
     (wheels / "ringtune-1.whl").touch()
 
     subprocess.run([sys.executable, FOLDER / "build_wheel.py", tmp_path / "source", wheels], check=True)

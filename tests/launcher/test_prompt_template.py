@@ -9,7 +9,10 @@ from tests.support.program import answers, run, the_error, train
 from tests.support.tiny import write_rows
 
 TEMPLATE = "{Context}\n{{Q}}: {the question}"
-CHAT = "{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>{% endfor %}{{ '[assistant]' if add_generation_prompt }}"
+CHAT = (
+    "{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>{% endfor %}"
+    "{{ '[assistant]' if add_generation_prompt }}"
+)
 ROWS = [
     {"context": "ring {the question}", "the question": "tune", "answer": " rank"},
     {"context": "", "the question": "22", "answer": " node"},

@@ -15,7 +15,20 @@ from tests.support.tiny import write_rows
 
 COLUMNS = 60
 ERASE = "\r\x1b[K"
-COMMANDS = ["train", "plan", "eval", "predict", "merge", "preview", "download", "submit", "doctor"]
+COMMANDS = [
+    "train",
+    "plan",
+    "eval",
+    "predict",
+    "chat",
+    "merge",
+    "compare",
+    "preview",
+    "download",
+    "upload",
+    "submit",
+    "doctor",
+]
 
 
 def on_terminal(words, **variables):
@@ -85,7 +98,9 @@ def test_control_codes_in_labels_and_paths_stay_text(tiny, tmp_path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_is_grouped_and_explains_its_example(command):
     assert f"\n  {command} " in execute([RINGTUNE, "--help"]).stdout
-    text = execute([RINGTUNE, command, "--help"]).stdout
+    brief, text = (execute([RINGTUNE, command, flag]).stdout for flag in ("--help", "--help=all"))
+    assert len(brief.splitlines()) <= 40
+    assert set() < set(re.findall(r"\n  --\w+ ", brief)) < set(re.findall(r"\n  --\w+ ", text))
     example = shlex.split(re.search(r"^Example: (.*)$", text, re.MULTILINE)[1])
     assert example[:2] == ["ringtune", command]
     for flag in (word for word in example if word.startswith("--")):

@@ -151,7 +151,7 @@ TEST(Options, RefusesBadFlagsByName) {
            std::pair{"--bnb_4bit_compute_type x", "Did you mean bnb_4bit_compute_dtype?"},
            {"--lr 1", "Did you mean learning_rate?"},
            {"--epochs 1", "Did you mean num_train_epochs?"},
-           {"--zzzzzzzz", "--zzzzzzzz is an unknown option. `ringtune train --help`"},
+           {"--zzzzzzzz", "--zzzzzzzz is an unknown option. `ringtune train --help=all`"},
            {"-seed 1", "as in --seed"},
            {"--fp8 --use_peft false", "is for frozen weights"},
            {"--no_gradient_checkpointing --recomputed_blocks 2", "contradicts"},
@@ -161,7 +161,7 @@ TEST(Options, RefusesBadFlagsByName) {
            {"--ignore_data_skip", "goes on with the next row"},
            {"--max_new_tokens 2 --min_new_tokens 3", "contradicts"},
            {"--lora_rank 8", "Did you mean lora_r?"},
-           {"--dataloader_num_worker 8", "is an unknown option. `ringtune train --help`"},
+           {"--dataloader_num_worker 8", "is an unknown option. `ringtune train --help=all`"},
            {"--lora_dropout 1", "must be a number of at least 0 and below 1"},
            {"--learning_rate nan", "--learning_rate is \"nan\""},
            {"--learning_rate -1e-4", "at least 0"},
@@ -276,14 +276,14 @@ void change(std::optional<T>& unset) {
 TEST(Options, EveryDataOptionButTheFilesKeysTheTokenCache) {
   DataOptions options;
   // A new member does not compile until it is listed here.
-  auto& [train_file, eval_file, predict_file, data_mixture, max_train_samples, max_eval_samples,
-         max_predict_samples, encoding, text_column, text_pair_column, label_column, label_columns, labels,
-         ignored_labels, prompt_column, prompt_template, completion_column, messages_column, chosen_column,
-         rejected_column, source_prefix, source_lang, target_lang, keep_columns, max_length,
-         max_target_length, max_prompt_length, max_completion_length, text_stride, truncation, packing,
-         packing_strategy, completion_only_loss, assistant_only_loss, as_chat, chat_template, eos_token,
-         additional_special_tokens, train_selection, eval_selection, fetched_template, is_truncation_given,
-         prefers_text_column] = options;
+  auto& [train_file, eval_file, predict_file, prompt, system_prompt, data_mixture, max_train_samples,
+         max_eval_samples, max_predict_samples, encoding, text_column, text_pair_column, label_column,
+         label_columns, labels, ignored_labels, prompt_column, prompt_template, completion_column,
+         messages_column, chosen_column, rejected_column, source_prefix, source_lang, target_lang,
+         keep_columns, max_length, max_target_length, max_prompt_length, max_completion_length, text_stride,
+         truncation, packing, packing_strategy, completion_only_loss, assistant_only_loss, as_chat,
+         chat_template, eos_token, additional_special_tokens, train_selection, eval_selection,
+         fetched_template, is_truncation_given, prefers_text_column] = options;
   const auto key_with_changed = [&](auto& member) {
     options = {};
     change(member);

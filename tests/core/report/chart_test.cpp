@@ -10,7 +10,7 @@ using testing::HasSubstr;
 std::string chart_up_to(double value) {
   Curve curve;
   curve.add(1, value);
-  return line_chart(curve, 1, /*starts_at_zero=*/true);
+  return line_chart({&curve}, 1, /*starts_at_zero=*/true);
 }
 
 TEST(Chart, ExponentsAreShortEnoughForTheMargin) {

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 from selenium import webdriver
 
 from tests.support.paths import built_program
-from tests.support.program import answers, run, train
+from tests.support.program import answers, run, the_error, train
 from tests.support.running import start, wait_until, with_faults
 from tests.support.tiny import make_rows, make_tiny, write_rows
 
@@ -71,6 +72,42 @@ def classifier(tmp_path_factory):
     data, out = write_rows(folder / "<b>rows.jsonl", rows), folder / "<i>out&amp;"
     job = {"model_name_or_path": tiny.model, "train_file": data, "max_length": 24}
     return job, out, train(out, **job, eval_file=data, eval_steps=5, max_steps=20, ranks=2)
+
+
+@pytest.fixture(scope="module")
+def two_runs(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two_runs")
+    data = write_rows(folder / "rows.jsonl", [{"prompt": "<b>ring", "completion": " tune the rank"}])
+    job = {**tiny.options, "train_file": data, "eval_file": data, "max_steps": 40, "eval_steps": 10}
+    rates = {folder / "<i>slow": 1e-4, folder / "fast": 1e-2}
+    return job, {out: train(out, **job, learning_rate=rate) for out, rate in rates.items()}
+
+
+def test_answers_before_and_after_and_both_losses(browser, two_runs):
+    job, (_, out) = two_runs
+    (before,) = answers("predict", **job, prompt="<b>ring", max_new_tokens=48, json=True)
+    browser.open(out / "report.html", 500)
+    ((prompt, first, last),) = browser.table("samples")
+    assert (prompt, last) == ("<s><b>ring", " tune the rank")
+    assert re.findall("[a-z]", re.sub(r"\\x..", "", first)) == re.findall("[a-z]", before["text"])
+    assert [len(browser.points(f"#loss .c{curve} polyline")) for curve in (0, 1)] == [40, 4]
+
+
+def test_runs_side_by_side(browser, two_runs, tmp_path):
+    _, runs = two_runs
+    page = tmp_path / "runs.html"
+    answers("compare", runs=list(runs), output_file=page)
+    browser.open(page, 500)
+    browser.assert_charts_are_whole()
+    assert browser.each("p .key") == [f"● {out}" for out in runs]
+    slow, fast = (browser.points(f"#loss .c{curve} polyline") for curve in (0, 1))
+    assert slow[0] == fast[0]
+    assert slow[-1][1] < fast[-1][1], "a lower loss is drawn lower"
+    assert {row[0] for row in browser.table("options")} == {"learning_rate", "output_dir"}
+    losses = [f"{result.evaluations[-1]['eval_loss']:.5g}" for result in runs.values()]
+    assert ["eval_loss", *losses] in browser.table("last_evaluation")
+    assert "exists" in the_error(run("compare", runs=list(runs), output_file=page))
+    assert "holds no run" in the_error(run("compare", runs=tmp_path, output_file=tmp_path / "other.html"))
 
 
 @pytest.mark.parametrize("width", [1280, 500])

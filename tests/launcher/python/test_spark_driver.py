@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from ringtune.errors import error_of_run
+from ringtune.options import as_flags
+from ringtune.process import GuardedProcess, scratch_folder
 from ringtune.spark import TrainingError, cluster, train
-from ringtune.spark.errors import error_of_run
 from ringtune.spark.mpi import OpenMpi, open_mpi_version
 from ringtune.spark.node import Node, count_gpus, interface_of
-from ringtune.spark.options import as_flags
-from ringtune.spark.process import GuardedProcess, scratch_folder
 from ringtune.spark.progress import Receiver, Sender
 from ringtune.spark.stage import explain, profile_argument
 from ringtune.spark.task import check_nodes
@@ -77,7 +77,7 @@ def test_the_programs_refusal_is_raised_with_its_status(tiny, tmp_path):
         ({"ranks_per_worker": "4"}, "ranks_per_worker is '4'"),
         ({"nproc": 2}, "Pass ranks_per_worker instead"),
         ({"config": "absent.yaml"}, "config: the driver cannot read"),
-        ({"train_file": [{"text": "a"}]}, "train_file must be a path, a list of paths or a Spark DataFrame"),
+        ({"train_file": [{"text": "a"}]}, "train_file must be a path, a list of paths or a DataFrame"),
         ({"train_file": "s3://bucket/rows"}, "read it with Spark and pass the DataFrame"),
         ({"output_dir": ""}, "output_dir must be a path"),
         ({"output_dir": "/dev/null/out"}, "output_dir: the driver cannot write"),

@@ -1,6 +1,6 @@
 """Trains from a Spark or Databricks notebook or job, in one call. See docs/databricks.md."""
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 from ringtune.spark.training import train
 
 __all__ = ["TrainingError", "train"]

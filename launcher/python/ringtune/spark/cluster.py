@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

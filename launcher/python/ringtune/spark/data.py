@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

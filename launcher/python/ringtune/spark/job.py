@@ -1,14 +1,10 @@
 """What the driver hands to a node, and what it gets back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ringtune.errors import TrainingError
 from ringtune.program import program_path
-from ringtune.spark.errors import TrainingError
-
-# Called on the caller's thread with each line of output, and with None while there is none.
-Listener = Callable[[str | None], None]
 
 
 @dataclass(frozen=True)

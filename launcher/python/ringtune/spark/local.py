@@ -4,10 +4,10 @@ import contextlib
 import os
 import queue
 
-from ringtune.spark.errors import error_of_run
-from ringtune.spark.job import Job, Listener, Outcome
-from ringtune.spark.process import GuardedProcess, scratch_folder
-from ringtune.spark.progress import Lines, pass_on
+from ringtune.errors import error_of_run
+from ringtune.listening import Lines, Listener, follow
+from ringtune.process import GuardedProcess, scratch_folder
+from ringtune.spark.job import Job, Outcome
 
 
 def run_on_driver(job: Job, listener: Listener) -> Outcome:
@@ -17,10 +17,7 @@ def run_on_driver(job: Job, listener: Listener) -> Outcome:
         command = job.command(scratch) + ranks
         process = GuardedProcess(command, {**os.environ, **job.environment}, scratch, lines.put)
         with contextlib.closing(process):
-            while process.is_running:
-                pass_on(lines, listener)
-            status = process.wait()
-    pass_on(lines, listener, wait=False)
+            status = follow(process, lines, listener)
     if status != 0:
         raise error_of_run(status, process.output())
     return Outcome.read(job.output_dir)

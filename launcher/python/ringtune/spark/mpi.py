@@ -13,7 +13,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 from ringtune.spark.node import Node
 
 # It may be read at any time, so it gets its name when it is whole.

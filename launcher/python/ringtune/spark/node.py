@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 
 _SIOCGIFADDR = 0x8915
 

@@ -12,20 +12,10 @@ import threading
 import time
 from dataclasses import dataclass
 
-from ringtune.spark.job import Listener
+from ringtune.listening import TICK_SECONDS, Lines
 
-Lines = queue.SimpleQueue[str]
-_TICK_SECONDS = 0.2
 _CONNECT_SECONDS = 10
 _HANG_UP_SECONDS = 30
-
-
-def pass_on(lines: Lines, listener: Listener, wait: bool = True) -> None:
-    with contextlib.suppress(queue.Empty):
-        listener(lines.get(wait, _TICK_SECONDS))
-        while True:
-            listener(lines.get_nowait())
-    listener(None)
 
 
 @dataclass(frozen=True)
@@ -42,7 +32,7 @@ class Receiver:
         self.lines: Lines = queue.SimpleQueue()
         family, *_, address = socket.getaddrinfo(bind_address, 0, type=socket.SOCK_STREAM)[0]
         self._server = socket.create_server(address, family=family)
-        self._server.settimeout(_TICK_SECONDS)
+        self._server.settimeout(TICK_SECONDS)
         self.invitation = Invitation(host, self._server.getsockname()[1], secrets.token_hex(16).encode())
         self._senders: dict[socket.socket, threading.Thread] = {}
         self._lock = threading.Lock()

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from ringtune.errors import TrainingError
+from ringtune.listening import Listener, pass_on
 from ringtune.spark.cluster import Settings, settings_of
-from ringtune.spark.errors import TrainingError
-from ringtune.spark.job import Job, Listener, Outcome
-from ringtune.spark.progress import Receiver, pass_on
+from ringtune.spark.job import Job, Outcome
+from ringtune.spark.progress import Receiver
 from ringtune.spark.task import Report, fault_in, run_task, wait_until
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ringtune.spark.errors import TrainingError, error_of_run, last_words
+from ringtune.errors import TrainingError, error_of_run, last_words
+from ringtune.process import GuardedProcess, scratch_folder
 from ringtune.spark.job import Job, Outcome
 from ringtune.spark.mpi import OpenMpi, open_mpi_version
 from ringtune.spark.node import Node, count_gpus, interface_of
-from ringtune.spark.process import GuardedProcess, scratch_folder
 from ringtune.spark.progress import Invitation, Sender
 
 if TYPE_CHECKING:

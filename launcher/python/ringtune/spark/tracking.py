@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
+from ringtune.listening import is_of_a_step
 from ringtune.spark.job import read_metrics
 
 _POLL_SECONDS = 5
@@ -38,11 +39,10 @@ class Tracker:
         self._logged_lines = 0
         self._next_poll = 0.0
         self._has_warned = False
-        # Until then, metrics.jsonl may be an earlier run's.
         self._has_seen_a_step = False
 
     def hear(self, line: str | None) -> None:
-        self._has_seen_a_step |= line is not None and line.startswith("step ")
+        self._has_seen_a_step |= is_of_a_step(line)
         if time.monotonic() >= self._next_poll:
             self.poll()
 

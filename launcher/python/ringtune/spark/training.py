@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ringtune.errors import TrainingError
+from ringtune.options import DATA_OPTIONS, as_flags, local_path, wants_cpu
 from ringtune.spark.cluster import count_workers, current_session
 from ringtune.spark.data import is_dataframe, staging_folder, write_rows
-from ringtune.spark.errors import TrainingError
 from ringtune.spark.job import Job
 from ringtune.spark.local import run_on_driver
-from ringtune.spark.options import DATA_OPTIONS, as_flags, local_path, wants_cpu
 from ringtune.spark.stage import run_on_workers
 from ringtune.spark.tracking import tracked, trackers_in
 

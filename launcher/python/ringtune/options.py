@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ringtune.spark.errors import TrainingError
+from ringtune.errors import TrainingError
 
-DATA_OPTIONS = ("train_file", "eval_file")
+DATA_OPTIONS = ("train_file", "eval_file", "predict_file")
 # These may also be a name on the Hub, a word such as "auto", or a template's text.
 _SOMETIMES_PATHS = ("model_name_or_path", "adapter", "resume_from_checkpoint", "chat_template")
 _MOUNTS = {"dbfs:/Volumes/": "/Volumes/", "dbfs:/": "/dbfs/", "file:": ""}
@@ -18,7 +18,7 @@ _URI = re.compile(r"[a-z][a-z0-9+.-]*://")
 def local_path(name: str, value: object) -> Path:
     """Absolute, since the workers have other working folders than the driver."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        kinds = "a path, a list of paths or a Spark DataFrame" if name in DATA_OPTIONS else "a path"
+        kinds = "a path, a list of paths or a DataFrame" if name in DATA_OPTIONS else "a path"
         raise TrainingError(f"{name} must be {kinds}, and is {type(value).__name__} {value!r:.60}.")
     text = os.fspath(value)
     for scheme, mount in _MOUNTS.items():

@@ -4,6 +4,7 @@
 
 Spark cancels a task by killing its Python process, which then cannot clean up. This process outlives it, and
 notices that its standard input, or the descriptor LIFELINE, has closed. Last, it removes the folder SCRATCH.
+It passes SIGINT on.
 """
 
 import contextlib
@@ -52,8 +53,10 @@ def _run(lifeline: int, command: list[str]) -> int:
             preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0),
         )
     except OSError as error:
-        print(f"ringtune: error: cannot start {command[0]}: {error.strerror}. Install it on every node.")
+        cause = f"cannot start {command[0]}: {error.strerror}. Install it on every node."
+        print(f"ringtune: error: {cause}", file=sys.stderr)
         return 1
+    signal.signal(signal.SIGINT, lambda *_: child.send_signal(signal.SIGINT))
 
     is_abandoned = False
     while not is_abandoned and child.poll() is None:

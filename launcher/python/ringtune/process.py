@@ -3,12 +3,14 @@
 import collections
 import contextlib
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 _GUARD = Path(__file__).with_name("guard.py")
 _KEPT_LINES = 400
@@ -28,7 +30,8 @@ def scratch_folder() -> Iterator[Path]:
 class GuardedProcess:
     """Ends on `close`, with this process, or when the other end of the descriptor `lifeline` is closed.
 
-    `on_line` is called from another thread. `scratch` goes when the command has ended.
+    `on_line` is called from another thread. `scratch` goes when the command has ended. With a file for
+    `results`, standard output goes there, and only the messages make lines.
     """
 
     def __init__(
@@ -38,14 +41,15 @@ class GuardedProcess:
         scratch: Path,
         on_line: Callable[[str], None],
         lifeline: int | None = None,
+        results: IO[bytes] | None = None,
     ) -> None:
         self._lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         self._guard = subprocess.Popen(
             [sys.executable, "-I", "-S", _GUARD, scratch, str(lifeline or 0), *command],
             env=environment,
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=results or subprocess.PIPE,
+            stderr=subprocess.PIPE if results else subprocess.STDOUT,
             pass_fds=[lifeline] if lifeline else [],
             start_new_session=True,  # out of reach of signals to Spark's process group
         )
@@ -53,8 +57,9 @@ class GuardedProcess:
         self._reader.start()
 
     def _read(self, on_line: Callable[[str], None]) -> None:
-        assert self._guard.stdout
-        with self._guard.stdout as output:
+        pipe = self._guard.stdout or self._guard.stderr
+        assert pipe
+        with pipe as output:
             for raw in output:
                 line = raw.decode(errors="replace").rstrip("\n")
                 self._lines.append(line)
@@ -63,6 +68,9 @@ class GuardedProcess:
     @property
     def is_running(self) -> bool:
         return self._guard.poll() is None
+
+    def interrupt(self) -> None:
+        self._guard.send_signal(signal.SIGINT)
 
     def wait(self) -> int:
         status = self._guard.wait()
