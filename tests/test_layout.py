@@ -58,7 +58,10 @@ def test_all_options_are_seen_only_where_they_are_read_or_resolved():
         "launcher/read_options.h",
         "launcher/job/resolve.cpp",
         "launcher/job/job_result.cpp",
+        "launcher/job/hub_inputs.cpp",
+        "launcher/job/reference_model.cpp",
         "launcher/commands/merge.cpp",
+        "launcher/commands/single_prompt.cpp",
     }
 
 

@@ -9,7 +9,8 @@ std::span<const IgnoredKeys> ignored_keys() {
       {"accelerate_config", "The planner streams the base and shards the optimiser where memory is short.",
        true,
        "single_gpu multi_gpu fsdp1 fsdp2 zero1 zero2 zero3 deepspeed_zero1 deepspeed_zero2 deepspeed_zero3"},
-      {"inference_mode peft_version auto_mapping", "A saved LoraConfig has these for peft's own use."},
+      {"inference_mode peft_version auto_mapping megatron_core qalora_group_size",
+       "A saved LoraConfig has these for peft's own use."},
       {"hub_token push_to_hub_token token use_auth_token",
        "The Hub token comes from HF_TOKEN or `hf auth login`.", true},
       {"project trackio_space_id trackio_bucket_id trackio_static_space_id "
@@ -80,8 +81,15 @@ std::span<const RefusedKeys> refused_keys() {
        "false",
        "A new adapter has one rank for all of lora_target_modules. Remove it, or pass a saved adapter as "
        "adapter."},
+      {"alora_invocation_tokens arrow_config astra_config corda_config ensure_weight_tying eva_config "
+       "kasa_config "
+       "layer_replication lora_ga_config megatron_config monteclora_config use_bdlora use_qalora "
+       "velora_config",
+       "false", "The adapter is plain LoRA. Remove it."},
+      {"base_model_name_or_path", "", "Set model_name_or_path instead, or pass a saved adapter as adapter."},
+      {"trainable_token_indices", "", "Name the tokens in additional_special_tokens instead."},
       {"use_dora", "false", "The adapter is plain LoRA. Set it to false, or try use_rslora."},
-      {"lora_target_parameters", "",
+      {"lora_target_parameters target_parameters", "",
        "Name experts in lora_target_modules, as experts.gate_up_proj and experts.down_proj."},
       {"load_in_8bit", "false",
        "Frozen weights are NF4 or unquantised. Set it to false, and choose with load_in_4bit."},

@@ -2,7 +2,6 @@
 
 #include <iostream>
 
-#include "core/options/options.h"
 #include "core/support/activity.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
@@ -12,17 +11,6 @@
 
 namespace ringtune {
 namespace {
-
-// Unlike predict, it takes a model that ringtune has not trained for a chat model.
-FrozenOptions as_chat_by_default(Communicator& world, const FrozenOptions& asked) {
-  const ResolvedJob job = resolve_options(world, asked, {JobKind::kPredict});
-  if (!job.task_type->generates_text)
-    reject("a model for {} generates no text. Use `ringtune predict --prompt`.", job.task_type->purpose);
-  Options options = asked.all();
-  if (!options.as_chat && may_be_chat(job.task_type->rows.format) && !(job.record && job.record->prompts))
-    options.as_chat = true;
-  return FrozenOptions(options);
-}
 
 // Nothing at the end of the input.
 std::optional<std::string> next_line() {

@@ -90,7 +90,7 @@ const std::vector<Command>& commands() {
        of_training_and({"QLoRA", "Generation", "Devices"})},
       {"compare", "Writes one page with the curves, the results and the differing options of several runs.",
        " --runs first second --output_file runs.html", compare, false, "runs output_file",
-       of_training_and({"Model", "Data", "QLoRA", "Preference", "Generation", "Devices"})},
+       of_training_and({"Model", "Data", "QLoRA", "Preference", "Evaluation", "Generation", "Devices"})},
       {"download", "Fetches the model and the data sets into the cache, for nodes with no network.",
        " --model_name_or_path HuggingFaceTB/SmolLM2-135M-Instruct", download, false,
        "model_name_or_path model_revision adapter dataset_name cache_dir json",
@@ -149,12 +149,13 @@ std::optional<std::string> plain_answer(const std::vector<std::string>& argument
   if (!has("--help") && !has("-h") && !has("--help=all")) return std::nullopt;
   const Command* command = find_command(arguments.front());
   if (command == nullptr) return usage();
-  const std::string head = fmt::format(
-      "{0}\n\nUsage:   ringtune {1} [CONFIG.yaml] [--option value]...\nExample: ringtune {1}{2}\n\n",
-      command->summary, command->name, command->example);
-  if (has("--help=all")) return head + options_help(command->unused_groups) + tasks_help(*command);
-  return head + brief_options_help(command->common_options, command->defaults.defaults != Defaults::kTrl) +
-         fmt::format("\n`ringtune {} --help=all` lists all its options.\n", command->name);
+  return fmt::format(
+      "{0}\n\nUsage:   ringtune {1} [CONFIG.yaml] [--option value]...\nExample: ringtune {1}{2}\n\nMain "
+      "options:\n{3}\n{4}",
+      command->summary, command->name, command->example,
+      brief_options_help(command->common_options, command->defaults.defaults != Defaults::kTrl),
+      has("--help=all") ? options_help(command->unused_groups) + tasks_help(*command)
+                        : fmt::format("`ringtune {} --help=all` lists all its options.\n", command->name));
 }
 
 }  // namespace ringtune

@@ -48,9 +48,7 @@ void download(const Invocation& invocation) {
     commit = files.commit();
     folder = files.require("config.json").parent_path();
   });
-  Options inputs = options.all();
-  node_leaders_first(world, [&] { fetch_chat_template(inputs); });
-  fetch_data_sets(world, "", /*needs_train_rows=*/true, inputs);
+  fetch_other_inputs(world, options);
   require_same(world, "the commit of their model", commit);
 
   as_first_rank(world, [&] {

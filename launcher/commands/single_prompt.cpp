@@ -28,6 +28,16 @@ FrozenOptions SinglePrompt::given_to(const FrozenOptions& asked) const {
   return FrozenOptions(options);
 }
 
+FrozenOptions as_chat_by_default(Communicator& world, const FrozenOptions& asked) {
+  const ResolvedJob job = resolve_options(world, asked, {JobKind::kPredict});
+  if (!job.task_type->generates_text)
+    reject("a model for {} generates no text. Use `ringtune predict --prompt`.", job.task_type->purpose);
+  Options options = asked.all();
+  if (!options.as_chat && may_be_chat(job.task_type->rows.format) && !(job.record && job.record->prompts))
+    options.as_chat = true;
+  return FrozenOptions(options);
+}
+
 std::string print_answer(LoadedModel& model, const Prompt& prompt) {
   log::end_status();
   const bool is_terminal = isatty(STDOUT_FILENO) != 0;

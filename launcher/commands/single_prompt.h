@@ -20,6 +20,9 @@ class SinglePrompt {
   MemoryFile file_;
 };
 
+// Unlike predict, chat takes a model that ringtune has not trained for a chat model.
+FrozenOptions as_chat_by_default(Communicator& world, const FrozenOptions& asked);
+
 // Writes the answer to standard output as it grows, and then a line break.
 std::string print_answer(LoadedModel& model, const Prompt& prompt);
 

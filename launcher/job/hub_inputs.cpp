@@ -2,6 +2,8 @@
 
 #include "core/data/sources/mixture_files.h"
 #include "core/hub/names.h"
+#include "core/options/frozen_options.h"
+#include "core/options/options.h"
 #include "core/support/log.h"
 #include "distributed/collectives/together.h"
 
@@ -44,6 +46,12 @@ void fetch_chat_template(Options& options) {
   // The tokenizer declares the tokens that the template needs.
   for (const char* file : {"chat_template.jinja", "tokenizer.json"}) owner.find(file);
   options.fetched_template = owner.require("tokenizer_config.json").parent_path();
+}
+
+void fetch_other_inputs(Communicator& world, const FrozenOptions& options) {
+  Options inputs = options.all();
+  node_leaders_first(world, [&] { fetch_chat_template(inputs); });
+  fetch_data_sets(world, "", /*needs_train_rows=*/true, inputs);
 }
 
 ModelFiles tokenizer_source(const ModelFiles& model, const ModelOptions& options) {

@@ -28,7 +28,7 @@ configs:
 REPOSITORIES = {
     "o/shards": "data/train-00000-of-00002.parquet data/train-00001-of-00002.parquet "
     "data/test-00000-of-00001.parquet data/train_sft-00000-of-00001.parquet notes/train.csv",
-    "o/card": "en/part-1.parquet en/part-2.parquet en/rest.parquet de/a/1.jsonl de/2.jsonl",
+    "o/card": "en/part-1.parquet en/part-2.parquet en/rest.parquet de/a/1.parquet de/2.parquet",
     "o/folders": "training/b.jsonl training/a.jsonl dev/a.jsonl train.jsonl",
     "o/names": "my_train_1.csv my_train_2.csv my-eval.csv restrained.csv",
     "o/plain": "b.jsonl a/c.jsonl .hidden/d.jsonl e.txt",

@@ -129,7 +129,7 @@ def test_all_of_phi_1_5_from_text_files_on_a_t4(tmp_path):
         "gradient_checkpointing": True,
         "per_device_train_batch_size": 2,
         "gradient_accumulation_steps": 4,
-        "block_size": 2048,
+        "max_length": 2048,
         "overwrite_output_dir": True,
         "save_total_limit": 2,
         "prediction_loss_only": True,

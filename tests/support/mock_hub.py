@@ -94,7 +94,7 @@ class Handler(BaseHTTPRequestHandler):
             if value is not None:
                 self.send_header(name, str(value))
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(answer.body[: fault.cut_after])
             if fault.resume_on and fault.resume_on.wait(60):
                 self.wfile.write(answer.body[fault.cut_after :])
@@ -231,15 +231,15 @@ class MockHub:
         if fault.body is not None:
             answer.body = fault.body
         if answer.status == 200 and "range" in request.headers and not fault.ignore_range:
-            answer = part_of(answer, int(request.headers["range"].removeprefix("bytes=").split("-")[0]))
+            answer = part_of(answer, *request.headers["range"].removeprefix("bytes=").split("-"))
         answer.headers = {"Content-Length": len(answer.body)} | answer.headers | fault.headers
         return answer, fault
 
 
-def part_of(answer, first):
+def part_of(answer, first, last):
     size = len(answer.body)
+    first, last = int(first), min(int(last or size), size - 1)
     if first >= size:
         return Answer(416)
-    return Answer(
-        206, answer.headers | {"Content-Range": f"bytes {first}-{size - 1}/{size}"}, answer.body[first:]
-    )
+    headers = answer.headers | {"Content-Range": f"bytes {first}-{last}/{size}"}
+    return Answer(206, headers, answer.body[first : last + 1])

@@ -51,8 +51,11 @@ DataRole role_of(const Options& options) {
 constexpr std::array<std::string_view, 3> kTasks{"causal_lm", "seq2seq", "classification"};
 
 std::optional<RowFormat> format_of(const Options& options, const Path& model_folder) {
-  if (options.task == kAutoTask)
-    return infer_row_format(options, role_of(options), is_encoder_decoder(model_folder));
+  if (options.task == kAutoTask) {
+    const auto format = infer_row_format(options, role_of(options), is_encoder_decoder(model_folder));
+    // It shows what supervised tuning makes of preference data. The program's own tests cover the rest.
+    return is_preference(format.value_or(RowFormat::kText)) ? RowFormat::kText : format;
+  }
   return static_cast<RowFormat>(std::ranges::find(kTasks, options.task) - kTasks.begin());
 }
 

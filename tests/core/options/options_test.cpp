@@ -201,7 +201,7 @@ TEST(Options, RefusesBadFilesByLine) {
            {"seed: 1\n\nseed: 1", "run.yaml:3: seed is already set on line 1"},
            {"seed: 1\nlora_r: [1, 2]", "run.yaml:2: lora_r takes one value"},
            {"train_file:\n  a: b", "run.yaml:1: train_file holds nested values"},
-           {"lr_scheduler_kwargs:\n  num_cycles: 3", "run.yaml:1: lr_scheduler_kwargs is not supported"},
+           {"rank_pattern:\n  q_proj: 3", "run.yaml:1: rank_pattern is not supported"},
            {"model_init_kwargs:\n  dtyp: auto", "run.yaml:2: model_init_kwargs.dtyp is an unknown option"},
            {"dtype: fp16\nmodel_init_kwargs: {dtype: bf16}", "contradicts"},
            {"accelerator_config: some.json", "must hold `name: value` entries"},
@@ -315,7 +315,8 @@ TEST(Options, RanksMayDifferOnlyInPathsLimitsAndPlans) {
   }
   EXPECT_THAT(free_to_differ,
               testing::UnorderedElementsAreArray(split_words(
-                  "model_name_or_path cache_dir adapter train_file eval_file predict_file output_file "
+                  "tokenizer_name_or_path data_mixture prompt model_name_or_path cache_dir adapter "
+                  "train_file eval_file predict_file output_file "
                   "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint "
                   "nproc attn_implementation memory_limit host_memory_limit micro_batch_tokens "
                   "gradient_checkpointing recomputed_blocks stream_weights activation_offloading "
@@ -344,8 +345,12 @@ TEST(Options, EveryNameIsUniqueAndDocumented) {
       EXPECT_THAT(page, HasSubstr("`" + name + "`"));
     }
   };
-  for (const IgnoredKeys& keys : ignored_keys()) check(keys.names, !keys.values.empty());
   for (const RefusedKeys& keys : refused_keys()) check(keys.names, false);
+  for (const IgnoredKeys& keys : ignored_keys()) {
+    // A key that is ignored at some values is an option at the others, or refused.
+    const bool is_otherwise_refused = !keys.values.empty() && foreign.contains(std::string(keys.names));
+    if (!is_otherwise_refused) check(keys.names, !keys.values.empty());
+  }
 }
 
 }  // namespace

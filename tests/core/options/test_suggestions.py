@@ -30,10 +30,10 @@ def suggestions(folder, keys):
     [
         {"lora_model_dir": "adapter", "cutoff_len": "max_length", "nproc_per_node": "nproc"},
         {"learning_rte": "learning_rate", "max_lenght": "max_length", "warmupSteps": "warmup_steps"},
+        dict.fromkeys(["max_samples", "loss_watchdog_patience", "sample_packing", "special_tokens"], ""),
         dict.fromkeys(
-            ["max_samples", "loss_watchdog_patience", "sample_packing", "special_tokens", "bias"], ""
+            ["min_length", "top_h", "use_doraa", "hub_model", "load_in_8bi", "train_on_inputs"], ""
         ),
-        dict.fromkeys(["min_length", "top_h", "push_to_hubb", "hub_model", "packin", "train_on_inputs"], ""),
     ],
 )
 def test_what_is_offered(expected, tmp_path):

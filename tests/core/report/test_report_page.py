@@ -85,7 +85,7 @@ def two_runs(tiny, tmp_path_factory):
 
 def test_answers_before_and_after_and_both_losses(browser, two_runs):
     job, (_, out) = two_runs
-    (before,) = answers("predict", **job, prompt="<b>ring", max_new_tokens=48, json=True)
+    (before,) = answers("predict", **job, prompt="<b>ring", max_new_tokens=48, load_in_4bit=True, json=True)
     browser.open(out / "report.html", 500)
     ((prompt, first, last),) = browser.table("samples")
     assert (prompt, last) == ("<s><b>ring", " tune the rank")

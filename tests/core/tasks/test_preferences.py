@@ -126,7 +126,7 @@ VARIANTS = {
     "cut": ("dpo", {"max_length": 24}),
     "simpo": ("cpo", {"loss_type": "simpo", "beta": 2.0, "label_smoothing": 0.1, "cpo_alpha": 0.3}),
     "alphapo": ("cpo", {"loss_type": "alphapo", "alpha": 0.2}),
-    "cpo hinge": ("cpo", {"loss_type": "hinge"}),
+    "cpo hinge": ("cpo", {"loss_type": "hinge", "beta": 0.5}),
     "cpo ipo": ("cpo", {"loss_type": "ipo"}),
     "unpaired apo": ("kto", {"loss_type": "apo_zero_unpaired", "desirable_weight": 0.5}),
 }

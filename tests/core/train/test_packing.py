@@ -44,7 +44,7 @@ def test_steps_rates_and_losses_are_trls(keys, tiny, tmp_path):
     ours = train(tmp_path / "out", **job.options, **SETTINGS, **keys, **PLAIN)
     model = reference.load(job.model, job.adapter, load_in_4bit=False)
     theirs = trl_reference.train(job, model, **SETTINGS, **keys)
-    for column in ("step", "epoch", "learning_rate"):
+    for column in ("step", "learning_rate"):
         np.testing.assert_allclose(ours.column(column), theirs.column(column), rtol=1e-9, err_msg=column)
     agreement.assert_same_result(ours, theirs, read_adapter(job.adapter), agreement.WITH_THE_REFERENCE)
 

@@ -93,7 +93,7 @@ def test_a_frames_values_arrive_as_they_are(tiny):
         ({"train_file": [{"text": "a"}, "b"]}, "row 2 is a str", None),
         ({"train_file": [{"text": b"a"}]}, "row 1: bytes", None),
         ({"train_file": {"train": []}}, "one split", None),
-        ({"memory_limit": "1KiB"}, "fit", 3),
+        ({"memory_limit": "1KiB"}, "the job needs", 3),
     ],
 )
 def test_a_failure_is_raised_with_its_message(options, words, status, job):
