@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 from trl import DPOConfig, DPOTrainer
 
 from benchmarks.python_stack import load_model, timed, training_settings
@@ -32,7 +32,8 @@ def train(job: dict[str, Any]) -> dict[str, Any]:
             args=DPOConfig(folder, **settings),
             train_dataset=pairs_in(job["train_file"]),
             eval_dataset=pairs_in(job["eval_file"]) if "eval_file" in job else None,
-            processing_class=AutoTokenizer.from_pretrained(job["model"]),
+            # AutoTokenizer drops the splitting of digits that this tokenizer.json has.
+            processing_class=PreTrainedTokenizerFast.from_pretrained(job["model"]),
         )
         # The copy of a new adapter changes nothing, and TRL is faster with the adapter off.
         model.delete_adapter("ref")

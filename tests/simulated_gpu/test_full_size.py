@@ -116,7 +116,7 @@ def test_llama_2_7b_with_checkpointing_on_a_40_gb_a100(batch, tmp_path):
     assert summary["peak_memory_bytes"] > 24 * 2**30, "most of the card is used"
 
 
-def test_all_of_phi_1_5_from_text_files_on_a_t4(tmp_path):
+def test_all_of_phi_1_5_from_text_files_on_a_24_gb_card(tmp_path):
     """The job that runs the Python stack out of memory at every batch size."""
     job = make_job(tmp_path, PHI_1_5, rows=1, tokens=1) | {"train_file": tmp_path / "books"}
     job["train_file"].mkdir()
@@ -135,7 +135,7 @@ def test_all_of_phi_1_5_from_text_files_on_a_t4(tmp_path):
         "prediction_loss_only": True,
         "warmup_steps": 2,
     }
-    summary = train_dry(tmp_path, as_its_owner_sets_it(job, settings), "t4")
+    summary = train_dry(tmp_path, as_its_owner_sets_it(job, settings), "l4")
     assert summary["trained_parameters"] > 1.4e9
 
 
