@@ -81,6 +81,10 @@ void share(Communicator& ranks, const Tensor& destination,
   }
 }
 
+std::string without_adapter_prefix(const std::string& name) {
+  return name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0);
+}
+
 }  // namespace
 
 void save_moments(FolderWriter& writer, const WholeState& state, Device& device) {
@@ -133,18 +137,15 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
     files_ = open_weight_files(ModelFiles(folder, "", ""));
   }
   files_.push_back(std::make_unique<SafetensorsFile>(folder / kOptimizerFile));
-  for (const auto& file : files_) {
+  const auto add_places = [&](const auto& file, const std::string& prefix) {
     for (const auto& [name, tensor] : file->tensors())
-      places_[name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0)] = {file.get(),
-                                                                                            &tensor};
-  }
+      places_[prefix + without_adapter_prefix(name)] = {file.get(), &tensor};
+  };
+  for (const auto& file : files_) add_places(file, "");
   has_reference_ = is_there(folder / kReferenceAdapterFile);
-  if (has_reference_) {
-    const auto& file = files_.emplace_back(std::make_unique<SafetensorsFile>(folder / kReferenceAdapterFile));
-    for (const auto& [name, tensor] : file->tensors())
-      places_[kOfReference + name.substr(std::min(name.size(), kAdapterPrefix.size()))] = {file.get(),
-                                                                                           &tensor};
-  }
+  if (has_reference_)
+    add_places(files_.emplace_back(std::make_unique<SafetensorsFile>(folder / kReferenceAdapterFile)),
+               kOfReference);
   // A model's files hold tied weights once, and may spell a weight otherwise, or hold it in pieces.
   for (const Weight& weight : layers.weights) {
     if (is_adapter) break;

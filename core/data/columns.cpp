@@ -115,8 +115,7 @@ class Chooser {
     const RowFormat generation = is_encoder_decoder ? RowFormat::kSourceAndTarget : RowFormat::kText;
     if (!options_.label_column.empty() || !options_.text_pair_column.empty()) return RowFormat::kLabelledText;
     if (names_prompt_or_completion() || !options_.messages_column.empty()) return generation;
-    if (has_template())
-      return usual_answer().empty() && !first_of(kLabels).empty() ? RowFormat::kLabelledText : generation;
+    if (has_template()) return has_only_a_label() ? RowFormat::kLabelledText : generation;
     // Instruction and summary sets often sort their rows by a "category".
     const bool has_answers = is_chat() || is_alpaca() || (has("prompt") && has("completion")) ||
                              (!has("text") && whole_pair(kQuestionsAndAnswers) != nullptr) ||
@@ -133,6 +132,8 @@ class Chooser {
   }
 
  private:
+  bool has_only_a_label() const { return usual_answer().empty() && !first_of(kLabels).empty(); }
+
   std::string found(std::string_view name) const {
     const auto index = find_column(columns_, name);
     return index ? columns_[*index] : "";

@@ -92,13 +92,31 @@ float margin_in(const Cell& cell, const std::string& place) {
   return *margin;
 }
 
+std::vector<std::string> as_spelt_in(const std::vector<std::string>& columns, std::vector<std::string> names,
+                                     const std::string& place) {
+  for (std::string& name : names) {
+    const std::optional<size_t> index = find_column(columns, name);
+    if (!index) reject_missing_column(columns, name, place);
+    name = columns[*index];
+  }
+  return names;
+}
+
+bool has_messages(const Record& record, const std::string& column, const std::string& place) {
+  return !column.empty() && holds_messages(*only_cell(record, column, place));
+}
+
+std::vector<std::string> columns_to_join(const DataOptions& options) {
+  return options.prompt_template.empty() ? joined_columns(options)
+                                         : template_columns(options.prompt_template);
+}
+
 }  // namespace
 
 RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
                      const DataRequest& request, const std::string& place)
     : columns_(first.columns()),
-      joined_columns_(options.prompt_template.empty() ? joined_columns(options)
-                                                      : template_columns(options.prompt_template)),
+      joined_columns_(columns_to_join(options)),
       listed_labels_(options.labels),
       choice_(choose_columns(columns_, options, request, place)),
       labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
@@ -110,21 +128,14 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
     choice_.rejected.clear();
   }
   has_margins_ = schema_.scores_whole_texts && !choice_.rejected.empty() && first.find("margin") != nullptr;
-  for (const std::string& name : predicts_ ? std::vector<std::string>() : options.label_columns) {
-    const std::optional<size_t> index = find_column(columns_, name);
-    if (!index) reject_missing_column(columns_, name, place);
-    label_columns_.push_back(columns_[*index]);
-  }
+  if (!predicts_) label_columns_ = as_spelt_in(columns_, options.label_columns, place);
   if (!options.prompt_template.empty()) choice_.in_template = joined_columns_;
   for (const Cell* cell : ChatColumns(first, choice_).all()) {
     if (cell != nullptr) chat_columns_.push_back(cell->column);
   }
-  const auto has_messages = [&](const std::string& column) {
-    return !column.empty() && holds_messages(*only_cell(first, column, place));
-  };
   is_chat_ = choice_.kind == Kind::kMessages ||
              ((choice_.kind == Kind::kPromptCompletion || choice_.is_preference()) &&
-              (has_messages(choice_.input) || has_messages(choice_.output)));
+              (has_messages(first, choice_.input, place) || has_messages(first, choice_.output, place)));
   if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
   if (choice_.input.empty()) {
     if (options.as_chat.value_or(false))

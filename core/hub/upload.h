@@ -30,7 +30,7 @@ class HubUploader {
   Json answer_of(const HttpResponse& response, std::string_view step) const;
   void create(bool is_private);
   // Sends a file through Git LFS, and returns its line of the commit.
-  Json store(const FileToUpload& file);
+  Json store(const FileToUpload& upload);
   void send(const File& file, const std::string& digest, const JsonFields& action);
 
   HubSettings settings_;

@@ -70,11 +70,11 @@ StepTime blocks_time(const MemoryNeeds& needs, const Plan& plan, const Prices& p
     const double weights = count * static_cast<double>(part.multiplies);
     const double all_weights = weights + count * static_cast<double>(part.idle_weights);
     cause += share * (weights * prices.frozen + count * static_cast<double>(part.kept) * prices.activation);
-    if (part.multiplies > 0)
-      time.small_passes += (all_weights * prices.start + count * prices.launches) / static_cast<double>(rows);
     if (part.room > 0 && needs.on_gpu && !joins_lora)
       time.expansion += kUnjoinedShare * share * count * static_cast<double>(part.kept) * prices.activation;
-    if (expands && part.multiplies > 0)
+    if (part.multiplies == 0) return;
+    time.small_passes += (all_weights * prices.start + count * prices.launches) / static_cast<double>(rows);
+    if (expands)
       time.expansion +=
           (all_weights * prices.expansion + count * prices.launches / 4) / static_cast<double>(rows);
   };

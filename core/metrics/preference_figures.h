@@ -49,8 +49,8 @@ class PreferenceFigures {
   static constexpr size_t kMeans = static_cast<size_t>(Mean::kReward) + 1;
   std::array<double, kMeans> sums_{};
   std::array<double, kMeans> counts_{};
-  double lowest_score_ = INFINITY;
-  double highest_score_ = -INFINITY;
+  double lowest_score_ = HUGE_VAL;
+  double highest_score_ = -HUGE_VAL;
 };
 
 }  // namespace ringtune

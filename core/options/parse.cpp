@@ -167,7 +167,7 @@ void settle_trackers(Options& options, IgnoredNote& ignored) {
   if (options.reports_to("tensorboard") || options.reports_to("all")) ours.emplace_back("tensorboard");
   if (options.reports_to("mlflow") || (options.reports_to("all") && environment("MLFLOW_TRACKING_URI")))
     ours.emplace_back("mlflow");
-  options.report_to = ours;
+  options.report_to = std::move(ours);
 }
 
 // TRL's command line names the file with --config.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/checkpoint/output_folder.h"
 #include "core/options/output_options.h"
 #include "core/report/comparison_page.h"
@@ -31,8 +33,8 @@ void compare(const Invocation& invocation) {
       reject("output_file: {} is to be a page. Give it the ending .html.", page.string());
     if (std::error_code absent; exists(symlink_status(page, absent)))
       reject("output_file: {} exists. Remove it, or choose another name.", page.string());
-    std::vector<RunView> runs;
-    for (const std::string& folder : options.runs) runs.push_back(read_run(folder));
+    std::vector<RunView> runs(options.runs.size());
+    std::ranges::transform(options.runs, runs.begin(), read_run);
     write_file(page, comparison_page(runs));
     log::note(fmt::format("The comparison is in {}", page.string()));
   });

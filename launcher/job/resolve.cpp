@@ -255,6 +255,29 @@ void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& opt
     options.max_length.reset();
 }
 
+const TaskType& settle_task(const ResolvedJob& job, const Model::Traits& traits, JobKind kind,
+                            Options& options) {
+  const TaskType* task = &choose_task(job, traits, options, kind);
+  take_task(*task, traits.kind, kind, options);
+  if (kind == JobKind::kTrain || kind == JobKind::kEvaluate) {
+    take_preference_options(*task, job.record, kind, options);
+  } else if (task->generates_text) {
+    // Whatever it was tuned on, it answers and merges as a language model.
+    task = &generating_task(traits.kind);
+    options.task = task->name;
+  }
+  return *task;
+}
+
+void take_data_sets(Communicator& world, const JobRequest& request, Options& options) {
+  const bool trains = request.kind == JobKind::kTrain;
+  if (!trains && request.kind != JobKind::kEvaluate) return;
+  const OrderedJson before =
+      request.earlier != nullptr ? request.earlier->recorded("data_mixture") : OrderedJson();
+  fetch_data_sets(world, before.is_string() ? before.get<std::string>() : "",
+                  trains || options.eval_split > 0, options);
+}
+
 void take_from_devices(const DeviceSpec& device, const Model::Traits& traits, Options& options) {
   const bool would_overflow =
       traits.overflows_float16 && options.dtype == Precision::kAuto && device.dtype == DType::kFloat16;
@@ -309,12 +332,7 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
     if (options.model_name_or_path.empty())
       reject("no model was given. Pass --model_name_or_path with a folder or a Hub name.");
   });
-  if (trains || request.kind == JobKind::kEvaluate) {
-    const OrderedJson before =
-        request.earlier != nullptr ? request.earlier->recorded("data_mixture") : OrderedJson();
-    fetch_data_sets(world, before.is_string() ? before.get<std::string>() : "",
-                    trains || options.eval_split > 0, options);
-  }
+  take_data_sets(world, request, options);
   together(world, [&] { require_data_files(FrozenOptions(options), request.kind); });
 
   const std::string revision = agree_on_revision(world, options);
@@ -330,15 +348,7 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
     take_from_model(*config, traits, trains, options);
     if (trains && !adapter && request.earlier == nullptr) take_template_tokens(*job, traits, options);
 
-    job->task_type = &choose_task(*job, traits, options, request.kind);
-    take_task(*job->task_type, traits.kind, request.kind, options);
-    if (trains || request.kind == JobKind::kEvaluate) {
-      take_preference_options(*job->task_type, record, request.kind, options);
-    } else if (job->task_type->generates_text) {
-      // Whatever it was tuned on, it answers and merges as a language model.
-      job->task_type = &generating_task(traits.kind);
-      options.task = job->task_type->name;
-    }
+    job->task_type = &settle_task(*job, traits, request.kind, options);
     take_balance_loss(traits, *job->task_type, options);
 
     if (request.device) take_from_devices(*request.device, traits, options);

@@ -244,9 +244,10 @@ class Describer {
       if (config_.windows[block] == 0)
         wide_heads = std::max(wide_heads, size_in(block, "self_attn.k_proj.weight", 0) / wide);
     }
-    std::vector<int32_t> heads;
-    for (const int64_t window : config_.windows)
-      heads.push_back(static_cast<int32_t>(window > 0 ? config_.heads.key_value : wide_heads));
+    std::vector<int32_t> heads(config_.blocks);
+    std::ranges::transform(config_.windows, heads.begin(), [&](int64_t window) {
+      return static_cast<int32_t>(window > 0 ? config_.heads.key_value : wide_heads);
+    });
     set("attention.head_count_kv", heads);
     const auto sharing = json_.get<int64_t>("num_kv_shared_layers", 0);
     const int64_t owners = config_.blocks - sharing;

@@ -84,6 +84,31 @@ std::vector<float> scores_for(const Merges& merges, const Tokenizer& tokenizer, 
   return scores;
 }
 
+TokenType token_type(const Tokenizer& tokenizer, TokenId id, bool has_byte_tokens,
+                     const std::string& unknown) {
+  const std::optional<std::string> token = tokenizer.token_of(id);
+  if (!token) return kUnused;
+  if (has_byte_tokens && *token == unknown) return kUnknown;
+  if (has_byte_tokens && token->size() == 6 && token->starts_with("<0x")) return kByte;
+  if (!tokenizer.is_added(id)) return kNormal;
+  return tokenizer.decode({&id, 1}, /*skip_special_tokens=*/true).empty() ? kControl : kUserDefined;
+}
+
+// Rejects a normalizer that does more than that, and than spelling spaces as SentencePiece does.
+bool adds_first_space(const JsonFields& file, const std::vector<JsonFields>& splitters,
+                      bool has_byte_tokens) {
+  bool adds_space = std::ranges::any_of(splitters, [](const JsonFields& stage) {
+    return type_of(stage) == "Metaspace" && stage.get<std::string>("prepend_scheme", "always") != "never";
+  });
+  for (const JsonFields& stage : stages_of(file.child("normalizer"), "normalizers")) {
+    adds_space = adds_space || type_of(stage) == "Prepend";
+    if (type_of(stage) != "NFC" &&
+        !(has_byte_tokens && (type_of(stage) == "Prepend" || type_of(stage) == "Replace")))
+      refuse("normalizer");
+  }
+  return adds_space;
+}
+
 }  // namespace
 
 GgufKeys gguf_vocabulary(const Tokenizer& tokenizer, const JsonFields& file, int64_t rows,
@@ -93,17 +118,11 @@ GgufKeys gguf_vocabulary(const Tokenizer& tokenizer, const JsonFields& file, int
   const bool has_byte_tokens = model.get("byte_fallback", false);
   const auto unknown = model.get<std::string>("unk_token", "");
 
-  std::vector<std::string> tokens;
-  std::vector<int32_t> types;
+  std::vector<std::string> tokens(rows);
+  std::vector<int32_t> types(rows);
   for (TokenId id = 0; id < rows; ++id) {
-    const std::optional<std::string> known = tokenizer.token_of(id);
-    const std::string& token = tokens.emplace_back(known.value_or(fmt::format("[PAD{}]", id)));
-    TokenType type = known ? kNormal : kUnused;
-    if (tokenizer.is_added(id))
-      type = tokenizer.decode({&id, 1}, /*skip_special_tokens=*/true).empty() ? kControl : kUserDefined;
-    if (has_byte_tokens && token == unknown) type = kUnknown;
-    if (has_byte_tokens && token.size() == 6 && token.starts_with("<0x")) type = kByte;
-    types.push_back(type);
+    tokens[id] = tokenizer.token_of(id).value_or(fmt::format("[PAD{}]", id));
+    types[id] = token_type(tokenizer, id, has_byte_tokens, unknown);
   }
 
   const TokenFrame& frame = tokenizer.single_frame();
@@ -117,16 +136,7 @@ GgufKeys gguf_vocabulary(const Tokenizer& tokenizer, const JsonFields& file, int
     keys["tokenizer.ggml.unknown_token_id"] = int64_t{*id};
 
   const std::vector<JsonFields> splitters = stages_of(file.child("pre_tokenizer"), "pretokenizers");
-  bool adds_space = std::ranges::any_of(splitters, [](const JsonFields& stage) {
-    return type_of(stage) == "Metaspace" && stage.get<std::string>("prepend_scheme", "always") != "never";
-  });
-  for (const JsonFields& stage : stages_of(file.child("normalizer"), "normalizers")) {
-    adds_space = adds_space || type_of(stage) == "Prepend";
-    if (type_of(stage) != "NFC" &&
-        !(has_byte_tokens && (type_of(stage) == "Prepend" || type_of(stage) == "Replace")))
-      refuse("normalizer");
-  }
-  keys["tokenizer.ggml.add_space_prefix"] = adds_space;
+  keys["tokenizer.ggml.add_space_prefix"] = adds_first_space(file, splitters, has_byte_tokens);
 
   const Merges merges = merges_in(model);
   if (has_byte_tokens && architecture != "gemma4") {

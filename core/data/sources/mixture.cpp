@@ -191,7 +191,7 @@ DataMixture read_mixture(const Setting& source, const SettingMap& settings) {
   DataMixture mixture = read_any_form(source, settings);
   if (mixture.parts.empty()) reject("{} lists no data set. Set train_file instead.", source.place);
   if (mixture.test_size == 0) mixture.test_size.reset();
-  if (mixture.test_size > 1) mixture.test_size = std::floor(*mixture.test_size);
+  if (mixture.test_size > 1) mixture.test_size = std::floor(mixture.test_size.value_or(0));
   for (DatasetSource& part : mixture.parts) {
     if (part.weight > 1 && mixture.weights != Weights::kOfMixture)
       reject("{} takes {} times the rows of {}. A share is at most 1.", source.place, part.weight, part.name);

@@ -93,6 +93,20 @@ Found find_split(const DatasetSource& part, const std::string& split, const std:
           fmt::format("no file or subfolder of {} is named after the split \"{}\"", part.name, split)};
 }
 
+// A split that is missing is rejected with `advice`, or without any left out.
+std::vector<RowSelection::Slice> slices_of(const DatasetSource& source, const std::string& written,
+                                           std::string_view advice, const std::string& cache_dir,
+                                           const std::string& place) {
+  std::vector<RowSelection::Slice> slices;
+  for (auto& [split, rows] : slices_in(written, place)) {
+    Found found = find_split(source, split, cache_dir, place);
+    if (found.files.empty() && !advice.empty()) reject("{}: {}. {}", place, found.lack, advice);
+    rows.files = std::move(found.files);
+    if (!rows.files.empty()) slices.push_back(std::move(rows));
+  }
+  return slices;
+}
+
 }  // namespace
 
 DataMixture pinned(DataMixture mixture, const DataMixture& earlier, const std::string& cache_dir) {
@@ -121,21 +135,16 @@ DataMixture pinned(DataMixture mixture, const DataMixture& earlier, const std::s
 RowSelection select_rows(const DataMixture& mixture, Splits splits, const std::string& cache_dir,
                          const std::string& place) {
   const bool trains = splits == Splits::kTrain;
+  std::string_view advice;
+  if (mixture.must_evaluate) advice = "Set eval_file or eval_split, or eval_strategy to no.";
+  if (trains) advice = "Name another split, or the files with train_file.";
   RowSelection selection{.weights = trains ? mixture.weights : RowSelection::Weights::kFirstRows,
                          .seed = mixture.seed};
   for (const DatasetSource& source : mixture.parts) {
     for (const std::string& written : trains ? source.train_splits : source.eval_splits) {
-      RowSelection::Part part{.columns = source.columns, .weight = trains ? source.weight : 1};
-      for (auto& [split, rows] : slices_in(written, place)) {
-        Found found = find_split(source, split, cache_dir, place);
-        if (found.files.empty() && (trains || mixture.must_evaluate)) {
-          reject("{}: {}. {}", place, found.lack,
-                 trains ? "Name another split, or the files with train_file."
-                        : "Set eval_file or eval_split, or eval_strategy to no.");
-        }
-        rows.files = std::move(found.files);
-        if (!rows.files.empty()) part.slices.push_back(std::move(rows));
-      }
+      RowSelection::Part part{.slices = slices_of(source, written, advice, cache_dir, place),
+                              .columns = source.columns,
+                              .weight = trains ? source.weight : 1};
       if (!part.slices.empty()) selection.parts.push_back(std::move(part));
     }
   }

@@ -18,6 +18,9 @@ class Display:
         self._bar: Any = None
 
     def __call__(self, line: str) -> None:
+        # That is advice for the command line, and may name a temporary file.
+        if line.startswith("Next: "):
+            return
         if not self._is_notebook:
             print(line, file=sys.stderr, flush=True)
         elif step := _STEP.match(line):
