@@ -66,6 +66,7 @@ LoadedModel::LoadedModel(Communicator& world, Worker& worker, const Job& job, Jo
     weights.load(compute_,
                  facts_.plan.keep_expanded_weights ? WeightStorage::kExpanded : WeightStorage::kCompact,
                  facts_.plan.shard_optimizer ? Shard{world.rank(), world.size()} : Shard{});
+    if (job.sample_generation) sample_tokenizer_ = job.tokenizer.load();
     if (job.generation)
       generator_ = std::make_unique<Generator>(inference(), *job.generation, job.tokenizer.load(),
                                                job.options.batch().seed);
@@ -181,14 +182,14 @@ std::string LoadedModel::stream(const Prompt& prompt, const std::function<void(s
 }
 
 std::vector<Sample> LoadedModel::samples() const {
-  if (!job_.sample_generation) return {};
+  if (!job_.sample_generation || !sample_tokenizer_) return {};
   const activity::PhaseScope phase({"answering the report's prompts"});
   std::vector<Prompt> prompts;
   for (const std::span<const TokenId> ids : sample_prompts(job_))
     prompts.push_back({std::ssize(prompts), ids});
   Plan plan = inference_plans_->plan();
   plan.generated_rows = std::ssize(prompts);
-  const Tokenizer tokenizer = job_.tokenizer.load();
+  const Tokenizer& tokenizer = *sample_tokenizer_;
   const Generator generator({compute_, *job_.model, *job_.task, plan}, *job_.sample_generation, tokenizer, 0);
   std::vector<Sample> samples;
   try {

@@ -54,7 +54,8 @@ class LoadedModel {
   RunFacts facts_;
   std::unique_ptr<PlanKeeper> training_plans_;
   std::unique_ptr<PlanKeeper> inference_plans_;
-  std::unique_ptr<Generator> generator_;  // null when the job generates no text
+  std::optional<Tokenizer> sample_tokenizer_;  // loaded at the start, since its files may go
+  std::unique_ptr<Generator> generator_;       // null when the job generates no text
   std::unique_ptr<PreferenceScorer> scorer_;
 };
 

@@ -46,6 +46,8 @@ def test_a_bare_recipe_gets_trls_defaults(recipe, tmp_path):
     theirs["truncation"] = theirs["truncation_mode"]
     # In TRL, None is "work it out", and dtype and offloading are about memory.
     shared = {name for name in ours if theirs.get(name) is not None} - {"dtype", "activation_offloading"}
+    # Here these two only choose another task or its loss, and the task is checked below.
+    shared -= {"loss_type", "lora_task_type"}
     assert {"learning_rate", "use_peft", "max_length", "lora_dropout", "assistant_only_loss"} <= shared
     assert {name: ours[name] for name in shared} == {name: theirs[name] for name in shared}
     assert (ours["task"], ours["eval_file"]) == ("causal_lm", [])

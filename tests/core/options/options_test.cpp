@@ -315,7 +315,7 @@ TEST(Options, RanksMayDifferOnlyInPathsLimitsAndPlans) {
   }
   EXPECT_THAT(free_to_differ,
               testing::UnorderedElementsAreArray(split_words(
-                  "tokenizer_name_or_path data_mixture prompt model_name_or_path cache_dir adapter "
+                  "ref_model tokenizer_name_or_path data_mixture prompt model_name_or_path cache_dir adapter "
                   "train_file eval_file predict_file output_file "
                   "per_device_eval_batch_size output_dir logging_dir status_host resume_from_checkpoint "
                   "nproc attn_implementation memory_limit host_memory_limit micro_batch_tokens "

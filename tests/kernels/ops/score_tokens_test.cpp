@@ -45,7 +45,8 @@ INSTANTIATE_TEST_SUITE_P(, ScoreTokensTest, testing::ValuesIn(every_dtype()), se
 TEST_P(ScoreTokensTest, EachFigureFollowsItsFormula) {
   for_each_shape([&](Operands& operands, int64_t rows, int64_t classes) {
     const Values logits = random_rows(dtype, rows, classes, 20);
-    const int64_t best = std::max_element(logits.begin(), logits.begin() + classes) - logits.begin();
+    const auto first_row = std::span(logits).first(rows > 0 ? classes : 0);
+    const int64_t best = std::ranges::max_element(first_row) - first_row.begin();
     std::vector<int64_t> labels{best, 0, classes / 2, classes - 1, classes * 2 / 3};
     labels.resize(rows);
     check(operands, logits, labels, classes);
