@@ -14,9 +14,8 @@ def test_an_unknown_task_is_named_among_the_other_faults(tmp_path):
     )
     assert f"{config}:1" in first
     assert f"{config}:2" in task
-    assert (
-        '"ranking", but must be auto, causal_lm, classification, multi_label, regression or seq2seq.' in task
-    )
+    assert '"ranking", but must be auto, causal_lm, classification, multi_label, regression, seq2seq' in task
+    assert task.endswith("dpo, orpo, cpo, kto or reward.")
     assert f"{config}:3" in last
 
 
