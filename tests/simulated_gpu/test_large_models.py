@@ -62,7 +62,7 @@ def test_dpo_of_llama_3_8b_on_a_card_of_12_gb(tmp_path):
     job = write_job(LLAMA_3_8B, tmp_path, steps=2) | {
         "train_file": write_rows(tmp_path / "pairs.jsonl", pairs)
     }
-    job |= {"global_batch_size": 1, "max_length": 2048, "memory_limit": "11GiB"}
+    job |= {"global_batch_size": 1, "max_length": 2048, "memory_limit": "11GiB", "stream_weights": False}
     summary = summary_after_steps(job, tmp_path, gpu="l4")
     assert summary["options"]["task"] == "dpo"
     assert not summary["plan"]["stream_weights"]
