@@ -87,7 +87,7 @@ void check_schedule(const Job& job) {
         warmup, count_of(steps, "step"), count_of(batches.units(), batches.unit()), batches.batch_size(),
         100 * static_cast<double>(steps - 1) / static_cast<double>(warmup));
   }
-  if (schedule.after(0) == 0 && schedule.after(steps - 1) == 0) {
+  if (schedule.after(0) == 0 && schedule.after(std::min(warmup, steps - 1)) == 0) {
     reject(
         "every update of this run would have a learning rate of 0. Raise learning_rate or max_steps, or drop "
         "the warm-up.");

@@ -4,7 +4,7 @@
 
 Spark cancels a task by killing its Python process, which then cannot clean up. This process outlives it, and
 notices that its standard input, or the descriptor LIFELINE, has closed. Last, it removes the folder SCRATCH.
-It passes SIGINT on.
+SIGINT asks the command to stop, and leaves it all the time that it needs.
 """
 
 import contextlib
@@ -56,7 +56,7 @@ def _run(lifeline: int, command: list[str]) -> int:
         cause = f"cannot start {command[0]}: {error.strerror}. Install it on every node."
         print(f"ringtune: error: {cause}", file=sys.stderr)
         return 1
-    signal.signal(signal.SIGINT, lambda *_: child.send_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, lambda *_: child.terminate())
 
     is_abandoned = False
     while not is_abandoned and child.poll() is None:

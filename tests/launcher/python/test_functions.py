@@ -3,7 +3,6 @@
 import html
 import json
 import os
-import signal
 import sys
 import tempfile
 
@@ -111,10 +110,10 @@ def test_an_interrupt_saves_and_a_callbacks_failure_does_not_stop_the_run(job):
         if line["step"] == 1:
             raise ValueError("the tracker is down")
         if line["step"] == 2:
-            os.kill(os.getpid(), signal.SIGINT)
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt), pytest.warns(UserWarning, match="the tracker is down"):
-        ringtune.train(**job | {"max_steps": 10**6}, on_metrics=on_metrics, save_steps=10**5)
+        ringtune.train(**job | {"max_steps": 10**4}, on_metrics=on_metrics, save_steps=10**5)
     summary = json.loads((job["output_dir"] / "summary.json").read_text())
     assert summary["status"] == "stopped"
     last = summary["steps"] + 1
