@@ -14,8 +14,8 @@ void TrainingLoop::run() {
     const EvaluationPolicy& evaluations = schedule_.evaluations();
     if (evaluations.keeps_best() && evaluations.has_best()) output_.restore_best();
     if (evaluations.starts_with_one() && schedule_.step() == 0) evaluate_untrained_model();
-    if (schedule_.step() == 0) answer_before_training();
     activity::set_has_work_to_save();
+    if (schedule_.step() == 0) answer_before_training();
     follow_schedule();
   } catch (...) {
     output_.record_end(explain(std::current_exception()));
