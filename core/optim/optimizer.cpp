@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace ringtune {
 namespace {
@@ -37,7 +38,7 @@ Optimizer::Optimizer(const Compute& compute, Communicator& ranks, const Paramete
       ranks_(ranks),
       parameters_(parameters),
       options_(options),
-      schedule_(schedule),
+      schedule_(std::move(schedule)),
       loss_scale_(compute.dtype == DType::kFloat16),
       groups_{group_of(device_, parameters, 0, parameters.matrices_length(), options.is_8_bit(), offloaded),
               group_of(device_, parameters, parameters.matrices_length(), parameters.length(),
