@@ -7,10 +7,6 @@
 namespace ringtune {
 namespace {
 
-bool is_among(const std::string& name, std::string_view list) {
-  return std::ranges::count(split_words(list), name) > 0;
-}
-
 bool is_off(const Setting& setting) {
   return setting.is_empty() || (setting.words.size() == 1 && parse_bool(setting.words.front()) == false);
 }

@@ -1,5 +1,6 @@
 #include "core/support/words.h"
 
+#include <algorithm>
 #include <sstream>
 
 namespace ringtune {
@@ -9,6 +10,10 @@ Words split_words(std::string_view list) {
   Words words;
   for (std::string word; stream >> word;) words.push_back(word);
   return words;
+}
+
+bool is_among(std::string_view word, std::string_view list) {
+  return std::ranges::count(split_words(list), word) > 0;
 }
 
 std::string ascii_lower(std::string_view text) {

@@ -20,10 +20,6 @@ Words pieces_of(std::string_view text, char separator) {
   return pieces;
 }
 
-bool is_among(const std::string& word, std::string_view list) {
-  return std::ranges::count(split_words(list), word) > 0;
-}
-
 // A * stays within one folder, and ** crosses any number of them.
 bool matches(const std::string& path, const std::string& glob) {
   const Words names = pieces_of(path, '/');
