@@ -108,11 +108,12 @@ void Watchdog::look_at_wait(double seconds) {
 
 void Watchdog::take_signal(int signal) {
   if (has_stood_down_) return;
-  activity::request_stop(signal);
   // Schedulers send SIGUSR1 ahead of time, so it can wait for a step. The others mean now.
   if (signal == SIGUSR1 || activity::has_work_to_save()) {
+    activity::request_stop(signal);
     role_->spread_stop(signal);
   } else {
+    // The main thread is not asked to stop, or it would destroy the report while this one records the end.
     end_from_thread({ExitStatus::kStopped, stopped_early_text(signal)});
   }
 }

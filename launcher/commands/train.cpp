@@ -1,4 +1,3 @@
-
 #include "core/checkpoint/output_folder.h"
 #include "core/checkpoint/training_tensors.h"
 #include "core/options/batch_options.h"
@@ -138,6 +137,8 @@ void train(const Invocation& invocation) {
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);
   const Saver saver(world, *job, weights, whole_state, worker->device(), *resumption);
+  // From here on the loop answers signals. The watchdog would write the summary at the same time as it does.
+  activity::set_has_work_to_save();
   RunOutput output(world, model.facts(), state, saver, *resumption, fingerprints, monitor.get());
   RankSync ranks(world, model.facts().ranks);
   TrainingLoop(schedule, step, model, output, ranks, worker->device()).run();

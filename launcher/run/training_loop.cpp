@@ -14,7 +14,6 @@ void TrainingLoop::run() {
     const EvaluationPolicy& evaluations = schedule_.evaluations();
     if (evaluations.keeps_best() && evaluations.has_best()) output_.restore_best();
     if (evaluations.starts_with_one() && schedule_.step() == 0) evaluate_untrained_model();
-    activity::set_has_work_to_save();
     if (schedule_.step() == 0) answer_before_training();
     follow_schedule();
   } catch (...) {

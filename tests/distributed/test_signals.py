@@ -22,6 +22,14 @@ def test_a_signal_to_any_rank_stops_all_after_that_step(tiny, tmp_path, number, 
     assert read_result(tmp_path).column("step") == [1, 2]
 
 
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_signal_in_the_evaluation_before_step_1_is_told_once(tiny, tmp_path, ranks):
+    job = {**tiny.options, "eval_file": tiny.data, "eval_on_start": True, "max_steps": 5, "ranks": ranks}
+    process = stop_at(1, tmp_path, signal=signal.SIGTERM, **job)
+    assert process.stderr.count("Stopped by SIGTERM") == 1
+    assert read_result(tmp_path).summary["status"] == "stopped"
+
+
 def test_a_signal_in_the_last_step_lets_the_run_finish(tiny, tmp_path):
     result = train(tmp_path, **tiny.options, max_steps=2, **with_mishap(0, 2, "signal", signal.SIGTERM))
     assert result.summary["status"] == "completed"
