@@ -29,11 +29,12 @@ Json message(const char* role, const std::string& content) { return {{"role", ro
 
 void chat_with_model(const Invocation& invocation) {
   Communicator& world = invocation.world;
+  // A job needs a row to be set up with. This one is never answered.
   const SinglePrompt example(world, "Hello");
-  const FrozenOptions asked = as_chat_by_default(
-      world, example.given_to(with_result_of_job(world, invocation.options, JobKind::kPredict)));
+  const FrozenOptions asked =
+      example.given_to(with_result_of_job(world, invocation.options, JobKind::kPredict));
   Worker worker(world, asked.device(), invocation.open_device);
-  Job job = open_job(world, asked, {JobKind::kPredict, worker.spec()});
+  Job job = open_job(world, asked, {.kind = JobKind::kPredict, .device = worker.spec(), .is_chat = true});
   JobWeights weights(world, job);
   LoadedModel model(world, worker, job, weights);
   const PromptEncoder encoder = prompt_encoder(job);

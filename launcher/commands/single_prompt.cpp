@@ -9,15 +9,16 @@
 
 namespace ringtune {
 
-SinglePrompt::SinglePrompt(const Communicator& world, const std::string& text) {
+SinglePrompt::SinglePrompt(const Communicator& world, std::string text) : text_(std::move(text)) {
   if (world.size() > 1)
     throw SharedError(ExitStatus::kBadInput,
                       "one prompt takes one process. Start it without a launcher or nproc.");
-  File(file_.path(), O_WRONLY).write(json_text(Json{{"text", text}}));
+  File(file_.path(), O_WRONLY).write(json_text(Json{{"text", text_}}));
 }
 
 FrozenOptions SinglePrompt::given_to(const FrozenOptions& asked) const {
   Options options = asked.all();
+  options.prompt = text_;
   options.predict_file = {file_.path()};
   options.encoding = DataOptions().encoding;
   options.keep_columns.clear();
@@ -25,16 +26,6 @@ FrozenOptions SinglePrompt::given_to(const FrozenOptions& asked) const {
                             &options.prompt_template, &options.completion_column, &options.messages_column})
     name->clear();
   options.flagged.emplace("prompt_template");
-  return FrozenOptions(options);
-}
-
-FrozenOptions as_chat_by_default(Communicator& world, const FrozenOptions& asked) {
-  const ResolvedJob job = resolve_options(world, asked, {JobKind::kPredict});
-  if (!job.task_type->generates_text)
-    reject("a model for {} generates no text. Use `ringtune predict --prompt`.", job.task_type->purpose);
-  Options options = asked.all();
-  if (!options.as_chat && may_be_chat(job.task_type->rows.format) && !(job.record && job.record->prompts))
-    options.as_chat = true;
   return FrozenOptions(options);
 }
 

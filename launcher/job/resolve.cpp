@@ -269,6 +269,15 @@ const TaskType& settle_task(const ResolvedJob& job, const Model::Traits& traits,
   return *task;
 }
 
+// Unlike predict, chat takes a model that ringtune has not trained for a chat model.
+void take_chat_defaults(const ResolvedJob& job, Options& options) {
+  const TaskType& task = *job.task_type;
+  if (!task.generates_text)
+    reject("a model for {} generates no text. Use `ringtune predict --prompt`.", task.purpose);
+  if (!options.as_chat && may_be_chat(task.rows.format) && !(job.record && job.record->prompts))
+    options.as_chat = true;
+}
+
 void take_data_sets(Communicator& world, const JobRequest& request, Options& options) {
   const bool trains = request.kind == JobKind::kTrain;
   if (!trains && request.kind != JobKind::kEvaluate) return;
@@ -350,6 +359,7 @@ ResolvedJob resolve_options(Communicator& world, const FrozenOptions& asked, con
 
     job->task_type = &settle_task(*job, traits, request.kind, options);
     take_balance_loss(traits, *job->task_type, options);
+    if (request.is_chat) take_chat_defaults(*job, options);
 
     if (request.device) take_from_devices(*request.device, traits, options);
     if (request.device && trains) take_global_batch(request.earlier, request.device->ranks, options);

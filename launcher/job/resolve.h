@@ -24,6 +24,7 @@ struct JobRequest {
   std::optional<DeviceSpec> device;     // none for a command that computes on no rank's device
   const EarlierRun* earlier = nullptr;  // the run that this one goes on with
   std::string starting_adapter;  // where that run has kept its adapter, if it has saved over the original
+  bool is_chat = false;          // for the chat command, which predicts
 };
 
 // The options in their final form, and what was read in order to get there.

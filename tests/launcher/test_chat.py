@@ -85,5 +85,11 @@ def test_other_models(task, tmp_path):
         assert "predict --prompt" in the_error(run("chat", **job))
 
 
+def test_the_log_names_no_file_for_a_prompt(adapter):
+    for process in (talk("ring\n", adapter=adapter), run("predict", adapter=adapter, prompt="ring")):
+        assert process.returncode == 0, process.stderr
+        assert "/proc/" not in process.stderr
+
+
 def test_one_prompt_takes_one_process(adapter):
     assert "one process" in the_error(run("predict", adapter=adapter, prompt="ring", ranks=2))
