@@ -3,22 +3,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <fstream>
 
 #include "core/support/error.h"
+#include "core/support/numbers.h"
 #include "core/support/words.h"
 
 namespace ringtune {
 namespace {
 
 std::optional<int> number_in(const Environment& variable, const char* name) {
-  const std::string text = variable(name).value_or("");
-  int value = 0;
-  return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc{}
-             ? std::optional(value)
-             : std::nullopt;
+  return parse_exactly<int>(variable(name).value_or(""));
 }
 
 // A wrapper is given a script or a command, and a shell that reads the keyboard only flags.

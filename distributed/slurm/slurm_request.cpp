@@ -99,8 +99,7 @@ int64_t ranks_per_node(const SlurmOptions& options, const DeviceOptions& devices
   }
   if (!options.gpus_per_node)
     reject("gpus_per_node is not set. Pass it, or --device cpu for a job without GPUs.");
-  if (devices.nproc && devices.nproc != options.gpus_per_node)
-    reject("nproc contradicts gpus_per_node: there is one rank for each GPU. Leave nproc out.");
+  check_nproc(options, devices);
   return *options.gpus_per_node;
 }
 
@@ -150,11 +149,14 @@ bool settles_memory(const std::string& flag) {
 
 }  // namespace
 
+void check_nproc(const SlurmOptions& options, const DeviceOptions& devices) {
+  if (devices.nproc && options.gpus_per_node && devices.nproc != options.gpus_per_node)
+    reject("nproc contradicts gpus_per_node: there is one rank for each GPU. Leave nproc out.");
+}
+
 SlurmRequest::SlurmRequest(const SlurmOptions& options, const DeviceOptions& devices)
-    : on_gpus(devices.device != DeviceChoice::kCpu) {
-  const int64_t per_node = ranks_per_node(options, devices);
-  ranks_per_node_ = per_node;
-  ranks = static_cast<int>(options.nodes * per_node);
+    : on_gpus(devices.device != DeviceChoice::kCpu), ranks_per_node_(ranks_per_node(options, devices)) {
+  ranks = static_cast<int>(options.nodes * ranks_per_node_);
   std::vector<std::string> passed(options.sbatch_args.size());
   std::ranges::transform(options.sbatch_args, passed.begin(), passed_flag);
 
@@ -168,8 +170,8 @@ SlurmRequest::SlurmRequest(const SlurmOptions& options, const DeviceOptions& dev
   };
   add_text("job-name", "job_name", options.job_name.empty() ? "ringtune" : options.job_name);
   add("nodes", options.nodes);
-  add("ntasks-per-node", per_node);
-  if (on_gpus && std::ranges::none_of(passed, asks_for_gpus)) add("gpus-per-node", per_node);
+  add("ntasks-per-node", ranks_per_node_);
+  if (on_gpus && std::ranges::none_of(passed, asks_for_gpus)) add("gpus-per-node", ranks_per_node_);
   if (options.cpus_per_task || std::ranges::none_of(passed, settles_cores))
     add("cpus-per-task", options.cpus_per_task.value_or(on_gpus ? kCoresBesideGpu : kCoresWithoutGpu));
   add_text("partition", "partition", options.partition);

@@ -8,6 +8,9 @@
 
 namespace ringtune {
 
+// Rejects an nproc that contradicts gpus_per_node.
+void check_nproc(const SlurmOptions& options, const DeviceOptions& devices);
+
 // What a job asks of Slurm.
 struct SlurmRequest {
   // Rejects options that contradict each other, or that would break the script.
@@ -25,7 +28,7 @@ struct SlurmRequest {
   std::vector<std::string> flags;  // sbatch's, each --name or --name=value, and each on one line
 
  private:
-  int64_t ranks_per_node_ = 0;
+  int64_t ranks_per_node_;
   bool is_memory_settled_ = false;
 };
 

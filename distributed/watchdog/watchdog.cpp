@@ -29,6 +29,13 @@ Roster lone_roster(const Watchdog::Settings& settings) {
   return {{host_name()}, deadlines, /*is_lone=*/true};
 }
 
+// Every op that the device has run counts as progress too.
+activity::Snapshot own_activity() {
+  activity::Snapshot own = activity::snapshot();
+  own.progress += op_count;
+  return own;
+}
+
 // The first rank on another node, which outlives the loss of rank 0's.
 int deputy_among(const std::vector<int>& nodes) {
   const auto other = std::ranges::find_if(nodes, [&](int node) { return node != nodes.front(); });
@@ -81,16 +88,14 @@ void Watchdog::on_thread(const std::function<void()>& work) {
 }
 
 void Watchdog::tick(double seconds) {
-  activity::Snapshot own = activity::snapshot();
-  own.progress += op_count;
+  const activity::Snapshot own = own_activity();
   told_phase_ = own.phase.name;
   role_->tick(seconds, own);
   tell_supervisor(News::kBeat, fmt::format("{} {}", settings_.rank, encode(own)));
 }
 
 void Watchdog::look_at_wait(double seconds) {
-  activity::Snapshot own = activity::snapshot();
-  own.progress += op_count;
+  const activity::Snapshot own = own_activity();
   const auto note = wait_notes_.after(seconds, own, log::silent_seconds(), role_->awaited());
   if (note && settings_.rank == 0) log::note(*note);
 

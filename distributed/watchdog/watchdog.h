@@ -34,15 +34,15 @@ class Watchdog {
   // Call this before the last barrier. A rank that goes after it has not died.
   void stand_down();
 
-  // The rest is for any thread but the watchdog's, and does nothing unless this process has a connected one.
-
-  // Ends the job for a failure that the other ranks do not know of. It returns only if it does nothing.
+  // Ends the job for a failure that the other ranks do not know of. It does nothing, and returns, on the
+  // watchdog's own thread or in a process without a connected watchdog.
   static void end_job(const Error& cause);
+
+ private:
   // For a failure that the other ranks should soon learn of: ends the job unless the result is dropped within
   // seconds.
   static std::shared_ptr<const Error> end_job_unless_shared(const Error& cause);
 
- private:
   void on_thread(const std::function<void()>& work);
   void tick(double seconds);
   void look_at_wait(double seconds);

@@ -15,6 +15,7 @@
 #include "core/support/json.h"
 #include "core/support/log.h"
 #include "distributed/collectives/together.h"
+#include "distributed/slurm/slurm_request.h"
 #include "kernels/devices/gpu_survey.h"
 #include "launcher/commands/command.h"
 #include "launcher/job/device_rates.h"
@@ -25,9 +26,7 @@ namespace ringtune {
 namespace {
 
 int imagined_ranks(const FrozenOptions& options) {
-  if (options.device().nproc && options.slurm().gpus_per_node &&
-      options.device().nproc != options.slurm().gpus_per_node)
-    reject("nproc contradicts gpus_per_node: there is one rank for each GPU. Leave nproc out.");
+  check_nproc(options.slurm(), options.device());
   return static_cast<int>(options.slurm().nodes *
                           options.slurm().gpus_per_node.value_or(options.device().nproc.value_or(1)));
 }

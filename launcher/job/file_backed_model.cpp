@@ -65,9 +65,7 @@ Tensor FileBackedModel::merged(const Weight& weight) const {
     if (projection == linear.projections.end()) continue;
     Tensor matrix = compute_.empty(weight.shape);
     read_frozen_matrix(linear, weight, weights_.source(),
-                       weight_format(job_.options.peft(), compute_.dtype, compute_.device.traits().is_gpu,
-                                     WeightStorage::kInFiles),
-                       matrix, compute_.device);
+                       weights_.format_on(compute_, WeightStorage::kInFiles), matrix, compute_.device);
     if (linear.experts > 0 && !linear.lora.empty()) return matrix.add_(lora_change_of_experts(linear));
     const Tensor change = linear.lora.change_of(projection->module);
     return change.defined() ? matrix.add_(change) : matrix;

@@ -115,9 +115,7 @@ void JobWeights::load_to_host(Communicator& world, const Compute& compute, const
   if (world.is_true_on_all(held < 0)) return;
 
   Device& device = compute.device;
-  const HostLayout layout(
-      job_.model->layers(), *source_,
-      weight_format(job_.options.peft(), compute.dtype, device.traits().is_gpu, WeightStorage::kCompact));
+  const HostLayout layout(job_.model->layers(), *source_, format_on(compute, WeightStorage::kCompact));
   together(world, [&] {
     if (held >= 0 && position.local_rank == 0)
       host_memory_ = std::make_unique<SharedMemory>(layout.bytes(held));
@@ -158,10 +156,8 @@ void JobWeights::freeze_reference_of_result(Device& device) {
 
 void JobWeights::load(const Compute& compute, WeightStorage storage, Shard shard) {
   parameters_.allocate(compute, job_.trains(), shard);
-  load_base_weights(
-      job_.model->layers(), *source_,
-      weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage),
-      compute.device, streamed_.get());
+  load_base_weights(job_.model->layers(), *source_, format_on(compute, storage), compute.device,
+                    streamed_.get());
   storage_ = storage;
   const bool freezes = job_.has_reference() && job_.adapter;
   if (freezes && !job_.trains()) freeze_reference_of_result(compute.device);
@@ -178,10 +174,11 @@ void JobWeights::load(const Compute& compute, WeightStorage storage, Shard shard
 void JobWeights::compact(const Compute& compute) {
   if (storage_ == WeightStorage::kCompact) return;
   storage_ = WeightStorage::kCompact;
-  compact_base_weights(
-      job_.model->layers(), *source_,
-      weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage_),
-      compute.device);
+  compact_base_weights(job_.model->layers(), *source_, format_on(compute, storage_), compute.device);
+}
+
+WeightFormat JobWeights::format_on(const Compute& compute, WeightStorage storage) const {
+  return weight_format(job_.options.peft(), compute.dtype, compute.device.traits().is_gpu, storage);
 }
 
 WeightFormat weight_format(const PeftOptions& options, DType compute, bool on_gpu, WeightStorage storage) {

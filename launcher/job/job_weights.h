@@ -19,6 +19,7 @@ class JobWeights {
   const Parameters& parameters() const { return parameters_; }
   const WeightSource& source() const { return *source_; }
   const std::string& base_fingerprint() const { return base_fingerprint_; }
+  WeightFormat format_on(const Compute& compute, WeightStorage storage) const;
 
   // In a job with a reference: its scores so far, and once an adapter is loaded, its frozen copy.
   ReferenceScores& reference_scores() { return reference_scores_; }

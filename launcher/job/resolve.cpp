@@ -204,20 +204,19 @@ void check_own_options(const TaskType& task, const Options& options) {
       {"target_lang", !options.target_lang.empty()},
       {"threshold", options.threshold && options.given.contains("threshold")}};
   for (const auto& [name, is_set] : all) {
-    if (is_set && std::ranges::count(split_words(task.own_options), name) == 0)
+    if (is_set && !is_among(name, task.own_options))
       reject("{} does not apply to the task {}. Leave the option out, or set task.", name, task.name);
   }
 }
 
 void take_preference_options(const TaskType& task, const std::optional<TrainingRecord>& record, JobKind kind,
                              Options& options) {
-  const Words own = split_words(task.own_options);
-  const Words of_all =
-      split_words("chosen_column rejected_column max_prompt_length max_completion_length disable_dropout");
+  constexpr std::string_view kOfEveryMethod =
+      "chosen_column rejected_column max_prompt_length max_completion_length disable_dropout";
   const OrderedJson settings = preference_settings(options);
   for (const auto& [name, value] : settings.items()) {
-    if (std::ranges::count(own, name) > 0 ||
-        (is_preference(task.rows.format) && std::ranges::count(of_all, name) > 0))
+    if (is_among(name, task.own_options) ||
+        (is_preference(task.rows.format) && is_among(name, kOfEveryMethod)))
       continue;
     reject("{} is {}, but does not apply to the task {}. Leave the option out, or set task.{}", name,
            json_text(value), task.name, name == "alpha" ? " For LoRA's, write lora_alpha." : "");
