@@ -17,7 +17,7 @@ std::optional<int> number_in(const Environment& variable, const char* name) {
   return parse_exactly<int>(variable(name).value_or(""));
 }
 
-// A wrapper is given a script or a command, and a shell that reads the keyboard only flags.
+// An interactive shell has only flags as arguments. A wrapper has a script or a command.
 bool is_interactive(const std::vector<std::string>& words) {
   return !words.empty() && std::all_of(words.begin() + 1, words.end(),
                                        [](const std::string& word) { return word.starts_with('-'); });

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::array kOutputs{STDOUT_FILENO, STDERR_FILENO};
 
-// One byte, with room for those descriptors.
+// A message of one byte, with room to pass the descriptors of kOutputs.
 struct Parcel {
   char byte = 0;
   iovec content{&byte, 1};

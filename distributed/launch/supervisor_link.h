@@ -12,12 +12,12 @@ inline constexpr const char* kSupervisorVariable = "RINGTUNE_SUPERVISOR";  // th
 // Set when output_dir is this job's from an earlier start, whose newest checkpoint is then resumed.
 inline constexpr const char* kRestartedVariable = "RINGTUNE_RESTARTED";
 
-// A line from a rank. The supervisor's lines are the numbers of the signals that it got.
+// The first letter of a line that a rank sends. The supervisor sends only the numbers of signals that it got.
 enum class News : char {
-  kOwnsOutput = 'o',
-  kExplained = 'e',  // the user was told why the job ends; a status follows
-  kLostARank = 'l',  // a rank was lost; the exit status follows
-  kBeat = 'b',       // the rank and its heartbeat follow
+  kOwnsOutput = 'o',  // output_dir is this job's, so a restart may resume from it
+  kExplained = 'e',   // the user was told why the job ends; a status follows
+  kLostARank = 'l',   // a rank was lost; the exit status follows
+  kBeat = 'b',        // the rank and its heartbeat follow
 };
 
 // Sends the supervisor's standard output and error to a rank, which then writes to them directly. Through

@@ -136,7 +136,7 @@ bool asks_for_gpus(const std::string& flag) {
          (name_of(flag) == "gres" && flag.find("gpu:") != std::string::npos);
 }
 
-// Slurm refuses two ways of asking for one thing, and a whole node needs neither.
+// Slurm refuses a second way of asking for cores or memory, and a job with whole nodes need not ask.
 bool settles_cores(const std::string& flag) {
   return name_of(flag) == "cpus-per-gpu" || flag == "--exclusive" ||
          (name_of(flag) == "tres-per-task" && flag.find("cpu") != std::string::npos);

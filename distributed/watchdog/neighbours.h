@@ -24,7 +24,7 @@ class Neighbours {
     double still_seconds = 0;
   };
 
-  std::map<int, Process> processes_;  // by id. Ended ones stay: they may have reported
+  std::map<int, Process> processes_;  // by id; ended ones stay, since they may have given the message
 };
 
 }  // namespace ringtune

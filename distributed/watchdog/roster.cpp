@@ -104,13 +104,14 @@ std::optional<std::string> Roster::stall() const {
     if (!ranks_that([](const Member& member) { return !member.last.is_waiting; }).empty())
       return std::nullopt;
     int64_t fewest = INT64_MAX;
-    double rest = 1e300;
+    double least_idle = 1e300;
     for (const int rank : ranks_that([](const Member& /*member*/) { return true; })) {
       fewest = std::min(fewest, members_[rank].last.waits);
-      rest = std::min(rest, members_[rank].idle - members_[rank].silent);
+      least_idle = std::min(least_idle, members_[rank].idle - members_[rank].silent);
     }
-    stuck = ranks_that(
-        [&](const Member& member) { return member.last.waits == fewest && rest >= patience_with(member); });
+    stuck = ranks_that([&](const Member& member) {
+      return member.last.waits == fewest && least_idle >= patience_with(member);
+    });
     if (stuck.empty()) return std::nullopt;
   }
 

@@ -43,7 +43,7 @@ class Roster {
     std::string host;
     activity::Snapshot last{.phase = {"starting"}};
     double silent = 0;  // seconds
-    double idle = 0;
+    double idle = 0;    // seconds without progress
     bool is_excused = false;
   };
 

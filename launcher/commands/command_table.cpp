@@ -26,12 +26,12 @@ const std::vector<Command>& commands() {
       " --model_name_or_path HuggingFaceTB/SmolLM2-135M-Instruct --train_file data.jsonl";
   constexpr std::string_view kTraining =
       "model_name_or_path train_file dataset_name eval_file eval_split output_dir task num_train_epochs "
-      "max_steps "
-      "learning_rate global_batch_size max_length lora_r use_peft load_in_4bit resume_from_checkpoint nproc";
+      "max_steps learning_rate global_batch_size max_length lora_r use_peft load_in_4bit "
+      "resume_from_checkpoint nproc";
   constexpr std::string_view kRecipe =
       "model_name_or_path dataset_name dataset_config train_file output_dir use_peft load_in_4bit "
-      "num_train_epochs "
-      "learning_rate per_device_train_batch_size max_length packing resume_from_checkpoint push_to_hub";
+      "num_train_epochs learning_rate per_device_train_batch_size max_length packing resume_from_checkpoint "
+      "push_to_hub";
   constexpr std::string_view kPreferences =
       "model_name_or_path adapter dataset_name train_file output_dir use_peft load_in_4bit beta loss_type "
       "num_train_epochs learning_rate per_device_train_batch_size max_length resume_from_checkpoint";

@@ -42,12 +42,12 @@ bool chooses_4_bits(const Invocation& invocation, const Options& options,
   if (!has_rows || (record && !record->load_in_4bit)) return false;
 
   Options scoring = options;
-  scoring.dtype = Precision::kAuto;  // the option is that of the files
+  scoring.dtype = Precision::kAuto;  // here dtype names the merged files' type
   scoring.predict_with_generate = false;
   Worker worker(invocation.world, scoring, invocation.open_device);
   const ResolvedJob resolved =
       resolve_options(invocation.world, FrozenOptions(scoring), {JobKind::kEvaluate, worker.spec()});
-  // Such a loss is of differences, in which the base's own quality cancels.
+  // A preference loss compares two answers, so it does not show which base is better.
   if (is_preference(resolved.task_type->rows.format)) return false;
   worker.take_dtype(resolved.options.device());
   const auto loss_on = [&](bool in_4_bits) {

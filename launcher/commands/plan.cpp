@@ -70,7 +70,7 @@ const char* method_name(const FrozenOptions& options) {
   return options.peft().load_in_4bit ? "qlora" : "lora";
 }
 
-// Of the training steps alone, without loading, evaluations, saves or the link between the ranks.
+// The time of the training steps alone, without loading, evaluations, saves or the link between the ranks.
 double training_seconds(const BatchSampler& batches, const MemoryNeeds& needs, const Plan& plan,
                         double balance) {
   const double tokens =

@@ -54,7 +54,7 @@ ChatSource chat_source_of(const Job& job) {
   return find_chat_source(job.options.data(), job.tokenizer.text_model(*job.config, job.model->traits()));
 }
 
-// The taught one comes first.
+// The EOS that training taught comes first.
 std::vector<TokenId> stop_ids(const Job& job) {
   std::vector<TokenId> ids;
   if (job.eos_id >= 0) ids.push_back(job.eos_id);

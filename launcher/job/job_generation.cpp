@@ -41,7 +41,7 @@ void check_rouge(Job& job) {
   job.notes.push_back(cause + ", so it is left out.");
 }
 
-// They are short and greedy, so that they cost little and differ only by what was learnt.
+// The report's answers are short and greedy, so that they cost little and differ only by what was learnt.
 void prepare_samples(Job& job) {
   constexpr int64_t kNewTokens = 48;
   if (!job.trains() || job.options.model().random_init || sample_prompts(job).empty()) return;

@@ -72,7 +72,7 @@ Result find_result(const Options& options, JobKind kind, const Path& folder) {
   return Result::kNone;
 }
 
-// A job's file sets these for training, and asks nothing of merge or predict by them.
+// In a job's file, load_in_4bit and max_length are meant for training, so they do not count as given here.
 void set_aside_training_settings(Options& options, JobKind kind) {
   const char* name = kind == JobKind::kMerge ? "load_in_4bit" : "max_length";
   if (!options.flagged.contains(name)) options.given.erase(name);

@@ -14,7 +14,7 @@
 namespace ringtune {
 namespace {
 
-// Whoever names a base model may know it to be a conversion of the adapter's own.
+// A base that the user has named gets only a warning, since it may be a conversion of the adapter's own.
 void check_base(const Job& job, const std::string& fingerprint) {
   const FrozenOptions& options = job.options;
   if (!job.record || job.record->base_fingerprint.empty() || job.record->base_fingerprint == fingerprint)

@@ -50,8 +50,8 @@ class JobWeights {
   std::unique_ptr<StreamedWeights> streamed_;
 };
 
-// Collective. A node holds as many blocks as its neediest rank streams. -1 stands for not even the
-// embeddings.
+// Collective. The most blocks that a rank of this node streams, which the node must hold. -1 if none streams
+// anything, not even the embeddings.
 int64_t blocks_on_node(Communicator& world, const Plan& plan);
 
 WeightFormat weight_format(const PeftOptions& options, DType compute, bool on_gpu, WeightStorage storage);

@@ -15,8 +15,7 @@ FrozenOptions options_of_reference(const Job& job) {
   if (!is_named && record.reference_model.empty()) {
     reject(
         "the rewards of {} compare a model with its reference, and {} does not name one. Pass --ref_model "
-        "with "
-        "the model that it was tuned from.",
+        "with the model that it was tuned from.",
         job.task_type->name, options.model_name_or_path);
   }
   options.model_name_or_path = is_named ? options.ref_model : record.reference_model;

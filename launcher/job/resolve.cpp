@@ -77,7 +77,7 @@ void take_from_adapter(const AdapterConfig& adapter, Options& options) {
   }
 }
 
-// New training on a whole model owes nothing to how that model was trained.
+// New training on a whole model does not inherit the settings that the model was trained with.
 std::optional<TrainingRecord> find_record(const Options& options, bool trains) {
   if (!options.adapter.empty()) return TrainingRecord::read(options.adapter);
   if (trains || options.model_name_or_path.empty()) return std::nullopt;
@@ -249,7 +249,7 @@ void take_task(const TaskType& task, ModelKind model, JobKind kind, Options& opt
   if (!task.generates_text && options.predict_with_generate.value_or(false))
     reject("predict_with_generate: a model for {} generates no text. Leave the option out.", task.purpose);
   options.task = task.name;
-  // Training's limit was for its own cost. Here it would cut off the question.
+  // Training's max_length was there to limit its cost. Here it would cut the prompt short.
   if (task.generates_text && kind == JobKind::kPredict && !options.given.contains("max_length"))
     options.max_length.reset();
 }

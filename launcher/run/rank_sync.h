@@ -6,7 +6,7 @@
 
 namespace ringtune {
 
-// What signals and clocks, which differ from rank to rank, mean for all of them.
+// What all ranks do next. Signals and clocks differ from rank to rank, so they must agree on it.
 struct Agreement {
   int stop_signal = 0;
   bool is_time_to_save = false;

@@ -53,7 +53,7 @@ Path new_private_folder(const Path& place) {
   return folder;
 }
 
-// Saving for another reason must not push out the checkpoint that this strategy is for.
+// With save_strategy best, save_total_limit must not remove the best step's checkpoint.
 std::optional<int64_t> step_to_spare(const FrozenOptions& options, const RunState& state) {
   if (options.checkpoint().save_strategy != SaveStrategy::kBest || state.report.best_evaluation.is_null())
     return std::nullopt;
