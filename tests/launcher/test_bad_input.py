@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.program import MPIRUN, RINGTUNE, command_line, execute, run, the_error, train
 from tests.support.running import with_faults
-from tests.support.tiny import edit_json, make_tiny
+from tests.support.tiny import edit_json
 
 A_TENSOR = "base_model.model.model.layers.1.mlp.up_proj.lora_B.weight"
 
@@ -201,10 +201,3 @@ def test_a_diverged_run_saves_nothing_and_may_be_repeated(tiny, tmp_path):
     assert "diverged" in the_error(run("train", **job, learning_rate=1e30, output_dir=tmp_path), status=1)
     assert not (tmp_path / "adapter_model.safetensors").exists()
     assert train(tmp_path, **job).column("step") == [1, 2]
-
-
-def test_a_summarys_options_repeat_the_run(tmp_path):
-    tiny = make_tiny(tmp_path, lora={"target_modules": r".*\.0\..*q_proj"})
-    first = train(tmp_path / "first", **tiny.options, max_steps=2)
-    (tmp_path / "again.yaml").write_text(json.dumps(first.summary["options"]))
-    assert train(tmp_path / "again", config=tmp_path / "again.yaml").column("loss") == first.column("loss")

@@ -110,6 +110,13 @@ def test_a_summarys_options_repeat_the_run(tiny, tmp_path):
     assert read_result(tmp_path / "again").column("loss") == first.column("loss")
 
 
+def test_a_summarys_options_repeat_a_run_on_an_adapter_with_a_pattern(tmp_path):
+    tiny = make_tiny(tmp_path, lora={"target_modules": r".*\.0\..*q_proj"})
+    first = train(tmp_path / "first", **tiny.options, max_steps=2)
+    (tmp_path / "again.yaml").write_text(json.dumps(first.summary["options"]))
+    assert train(tmp_path / "again", config=tmp_path / "again.yaml").column("loss") == first.column("loss")
+
+
 def test_an_adapter_names_its_own_base(tiny, tmp_path):
     train(tmp_path / "first", **tiny.options, max_steps=1, lora_dropout=0.25)
     options = train(
