@@ -6,6 +6,7 @@
 
 #include "core/options/field.h"
 #include "core/support/error.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {
@@ -62,11 +63,11 @@ void LrScheduler::take_arguments(const std::vector<std::string>& entries) {
   for (const std::string& entry : entries) {
     const std::string name = entry.substr(0, entry.find('='));
     const std::string value = entry.substr(std::min(name.size() + 1, entry.size()));
-    if (std::ranges::count(split_words(known), name) == 0) {
+    if (!is_among(name, known)) {
       reject("lr_scheduler_kwargs has {}, and this lr_scheduler_type takes {}. Correct one of them.", name,
              known.empty() ? "nothing" : known);
     }
-    if (name.ends_with("_type") && value != "linear" && value != "cosine" && value != "1-sqrt")
+    if (name.ends_with("_type") && !is_among(value, "linear cosine 1-sqrt"))
       reject("lr_scheduler_kwargs: {} is \"{}\", but must be linear, cosine or 1-sqrt.", name, value);
     const double least = name == "timescale" ? 1 : 0;
     if (!name.ends_with("_type") && parse_real(value).value_or(-1) < least)

@@ -162,12 +162,11 @@ class Describer {
   }
 
   void yarn(const JsonFields& fields) {
-    const Words known = split_words(
+    constexpr std::string_view kKnown =
         "type rope_type rope_theta factor original_max_position_embeddings mrope_section "
-        "mrope_interleaved partial_rotary_factor");
+        "mrope_interleaved partial_rotary_factor";
     for (const auto& field : fields.json().items())
-      require(std::ranges::count(known, field.key()) > 0 || field.value().is_null(),
-              "no RoPE setting " + field.key());
+      require(is_among(field.key(), kKnown) || field.value().is_null(), "no RoPE setting " + field.key());
     require(fields.get("rope_type", fields.get<std::string>("type", "")) == "yarn" && fields.has("factor"),
             "no such scaling of RoPE");
     set("rope.scaling.type", "yarn");
@@ -299,8 +298,6 @@ GgufArchitecture::GgufArchitecture(Model& model)
   Describer(*this).describe();
 }
 
-bool GgufArchitecture::is(std::string_view names) const {
-  return std::ranges::count(split_words(names), name) > 0;
-}
+bool GgufArchitecture::is(std::string_view names) const { return is_among(name, names); }
 
 }  // namespace ringtune
