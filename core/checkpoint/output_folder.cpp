@@ -72,6 +72,11 @@ Output output_of(const FrozenOptions& options) {
   return options.peft().use_peft ? Output::kAdapter : Output::kModel;
 }
 
+Path canonical_folder(const Path& folder) {
+  const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
+  return path.has_filename() ? path : path.parent_path();
+}
+
 bool is_result_file(const std::string& name, Output output) {
   if (output == Output::kGguf)
     return name == kGgufModelFile || name == kGgufAdapterFile || name == kOllamaFile;
@@ -122,7 +127,7 @@ void check_no_result(const FrozenOptions& options) {
   if (options.output().overwrite_output_dir) return;
   const Path folder = options.output().output_dir;
   std::vector<std::string> names{kAdapterWeightsFile, kAdapterConfigFile,  "adapter_model.bin",
-                                 "config.json",       "model.safetensors", "model.safetensors.index.json"};
+                                 "config.json",       "model.safetensors", kShardIndexFile};
   // A run that failed or was killed before it saved anything has left nothing to lose.
   if (!holds_unfinished_run(folder)) {
     names.emplace_back(kSummaryFile);

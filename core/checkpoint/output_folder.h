@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 
 #include "core/options/frozen_options.h"
@@ -20,6 +19,10 @@ inline constexpr const char* kOllamaFile = "Modelfile";
 enum class Output { kAdapter, kModel, kGguf };
 
 Output output_of(const FrozenOptions& options);
+
+// An absolute path without links or a final slash, so that filename() gives the folder's name. The folder
+// need not exist.
+Path canonical_folder(const Path& folder);
 
 // Whether a save of that kind might write a file of this name.
 bool is_result_file(const std::string& name, Output output);

@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/checkpoint/output_folder.h"
 #include "core/report/mlflow_client.h"
 #include "core/support/digest.h"
 #include "core/support/log.h"
@@ -40,8 +41,7 @@ std::string text_of(const auto& value) {
 class MlflowRun::Sender {
  public:
   Sender(const OutputOptions& options, const OrderedJson& parameters, bool resumes)
-      : folder_(std::filesystem::weakly_canonical(std::filesystem::absolute(options.output_dir) / "x")
-                    .parent_path()),
+      : folder_(canonical_folder(options.output_dir)),
         name_(options.run_name.empty() ? folder_.filename().string() : options.run_name),
         resumes_(resumes) {
     for (const auto& [name, value] : parameters.items()) {

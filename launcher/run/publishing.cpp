@@ -23,8 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 HubUploader open_repository(const OutputOptions& options) {
-  const std::string folder =
-      fs::weakly_canonical(fs::absolute(options.output_dir) / "x").parent_path().filename();
+  const std::string folder = canonical_folder(options.output_dir).filename();
   return {options.hub_model_id.empty() ? folder : options.hub_model_id, options.hub_revision,
           options.hub_private_repo};
 }
