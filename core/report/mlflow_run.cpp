@@ -119,7 +119,9 @@ class MlflowRun::Sender {
       return;
     }
     Json tags = Json::array({entry(kFolderTag, mark)});
-    const Json given = Json::parse(environment("MLFLOW_TAGS").value_or("{}"));
+    const Json given =
+        Json::parse(environment("MLFLOW_TAGS").value_or("{}"), nullptr, /*allow_exceptions=*/false);
+    if (!given.is_object()) reject("MLFLOW_TAGS is not a JSON object of tags and their values");
     for (const auto& [key, value] : given.items()) tags.push_back(entry(key, text_of(value)));
     const Json request{
         {"experiment_id", experiment_id}, {"run_name", name_}, {"start_time", started_}, {"tags", tags}};

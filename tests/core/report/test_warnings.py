@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 
 import pytest
 import torch
@@ -31,6 +32,16 @@ def test_the_summary_and_the_report_have_those_of_all_starts(tiny, tmp_path):
 def test_a_clean_run_has_none(tiny, tmp_path):
     assert train(tmp_path, **tiny.options, max_steps=1).summary["warnings"] == []
     assert "Warnings" not in (tmp_path / "report.html").read_text()
+
+
+def test_mlflow_tags_that_are_not_json_are_named(tiny, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        # An empty variable counts as unset. The tags are then read before anything is sent.
+        unset = {"MLFLOW_EXPERIMENT_NAME": "", "MLFLOW_RUN_ID": ""}
+        env = {"MLFLOW_TRACKING_URI": address, "MLFLOW_TAGS": "team=a", **unset}
+        result = train(tmp_path, **tiny.options, max_steps=1, report_to="mlflow", env=env)
+    assert "MLFLOW_TAGS is not a JSON object" in result.log
 
 
 def test_epochs_that_end_early_in_the_warm_up_are_refused(tiny, tmp_path):
