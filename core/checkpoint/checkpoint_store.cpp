@@ -1,12 +1,12 @@
 #include "core/checkpoint/checkpoint_store.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/checkpoint/manifest.h"
 #include "core/checkpoint/output_folder.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
+#include "core/support/numbers.h"
 
 namespace ringtune {
 namespace {
@@ -15,11 +15,12 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefix = "checkpoint-";
 
+std::string folder_name_of(int64_t step) { return fmt::format("{}{}", kPrefix, step); }
+
 std::optional<int64_t> step_named_by(const std::string& name) {
   if (!name.starts_with(kPrefix)) return std::nullopt;
-  int64_t step = 0;
-  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
-  return name == fmt::format("{}{}", kPrefix, step) ? std::optional(step) : std::nullopt;
+  const std::optional<int64_t> step = parse_exactly<int64_t>(name.substr(kPrefix.size()));
+  return step && name == folder_name_of(*step) ? step : std::nullopt;
 }
 
 int64_t sequence_of(const Path& folder) {
@@ -134,7 +135,7 @@ void CheckpointStore::remove_unfinished() const {
 
 Path CheckpointStore::write(int64_t step, const std::string& state,
                             const std::function<void(FolderWriter&)>& fill) {
-  Path folder = output_dir_ / fmt::format("{}{}", kPrefix, step);
+  Path folder = output_dir_ / folder_name_of(step);
   const int64_t sequence = next_sequence();
   std::string advice = "Make room, or choose another output_dir.";
   const std::vector<Entry> entries = list();

@@ -18,10 +18,9 @@
 namespace ringtune {
 namespace {
 
-constexpr int64_t kSliceValues = kReadSliceBytes / sizeof(float);
 // Where in its first block of scales a tensor starts. Those that are stacked for one product share blocks.
 constexpr const char* kBlockOffset = ".block_offset";
-// Tells the frozen copy's tensors from the trained ones, whose names they have.
+// The reference's tensors have the same names as the trained ones, so they get this prefix.
 constexpr const char* kOfReference = "reference.";
 
 struct NamedTensor {
@@ -70,10 +69,10 @@ void for_8_bit_parameters(const WholeState& state, const Visit& visit) {
 }
 
 // Broadcasts a tensor piece by piece. On rank 0, `read` supplies each piece's bytes.
-void share(Communicator& ranks, const Tensor& destination,
-           const std::function<void(std::span<std::byte>, int64_t)>& read) {
-  for (int64_t first = 0; first < destination.numel(); first += kSliceValues) {
-    const Tensor piece = destination.view(-1).slice(0, first, first + kSliceValues);
+void broadcast_tensor(Communicator& ranks, const Tensor& destination,
+                      const std::function<void(std::span<std::byte>, int64_t)>& read) {
+  for (int64_t first = 0; first < destination.numel(); first += kReadSliceElements) {
+    const Tensor piece = destination.view(-1).slice(0, first, first + kReadSliceElements);
     std::vector<std::byte> bytes(piece.nbytes());
     if (ranks.rank() == 0) read(bytes, first * piece.element_size());
     ranks.broadcast_bytes(bytes);
@@ -123,8 +122,8 @@ void save_moments(FolderWriter& writer, const WholeState& state, Device& device)
 std::string digest_of_replica(const Parameters& parameters, Device& device) {
   const Tensor& replica = parameters.has_all_masters() ? parameters.masters() : parameters.values();
   Sha256 hash;
-  for (int64_t first = 0; first < replica.numel(); first += kSliceValues)
-    hash.add(bytes_of(device.download(replica.slice(0, first, first + kSliceValues))));
+  for (int64_t first = 0; first < replica.numel(); first += kReadSliceElements)
+    hash.add(bytes_of(device.download(replica.slice(0, first, first + kReadSliceElements))));
   return hash.finish();
 }
 
@@ -146,17 +145,7 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
   if (has_reference_)
     add_places(files_.emplace_back(std::make_unique<SafetensorsFile>(folder / kReferenceAdapterFile)),
                kOfReference);
-  // A model's files hold tied weights once, and may spell a weight otherwise, or hold it in pieces.
-  for (const Weight& weight : layers.weights) {
-    if (is_adapter) break;
-    Weight stored = weight;
-    if (!weight.tied_names.empty() && !places_.contains(saved_names_of(layers, weight).front()))
-      stored.name = weight.tied_names.front();
-    const std::vector<std::string> names = saved_names_of(layers, stored);
-    if (!places_.contains(names.front())) continue;
-    places_.try_emplace(weight.name, places_.at(names.front()));
-    if (weight.is_in_pieces) pieces_[weight.name] = names;
-  }
+  if (!is_adapter) locate_model_weights(layers);
 
   const auto reject_difference = [&](const std::string& name, std::string_view difference) {
     reject(
@@ -171,10 +160,23 @@ SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& la
   }
   for (const auto& [name, tensor] : files_.front()->tensors()) {
     // An adapter may also hold frozen tables, and these have no moments.
-    const std::string own = name.substr(std::min(name.size(), kAdapterPrefix.size())) + ".";
+    const std::string own = without_adapter_prefix(name) + ".";
     const auto next = places_.lower_bound(own);
     if (is_adapter && !trained.contains(name) && next != places_.end() && next->first.starts_with(own))
       reject_difference(name, "was trained in it, and is not now");
+  }
+}
+
+// A model's files hold tied weights once, and may spell a weight otherwise, or hold it in pieces.
+void SavedTensors::locate_model_weights(const Layers& layers) {
+  for (const Weight& weight : layers.weights) {
+    Weight stored = weight;
+    if (!weight.tied_names.empty() && !places_.contains(saved_names_of(layers, weight).front()))
+      stored.name = weight.tied_names.front();
+    const std::vector<std::string> names = saved_names_of(layers, stored);
+    if (!places_.contains(names.front())) continue;
+    places_.try_emplace(weight.name, places_.at(names.front()));
+    if (weight.is_in_pieces) pieces_[weight.name] = names;
   }
 }
 
@@ -223,7 +225,7 @@ void SavedTensors::load_reference(const SavedTensors* saved, Communicator& ranks
                                   const Parameters& parameters) {
   if (!ranks.broadcast(saved != nullptr && saved->has_reference_)) return;
   for (const Parameter& parameter : parameters.all()) {
-    share(ranks, parameter.master, [&](std::span<std::byte> into, int64_t skip) {
+    broadcast_tensor(ranks, parameter.master, [&](std::span<std::byte> into, int64_t skip) {
       saved->read(kOfReference + parameter.name, parameter.master, into, skip);
     });
   }
@@ -232,7 +234,7 @@ void SavedTensors::load_reference(const SavedTensors* saved, Communicator& ranks
 
 void SavedTensors::load(const SavedTensors* saved, Communicator& ranks, const WholeState& state) {
   const auto read = [&](const NamedTensor& named) {
-    share(ranks, named.tensor, [&](std::span<std::byte> into, int64_t skip) {
+    broadcast_tensor(ranks, named.tensor, [&](std::span<std::byte> into, int64_t skip) {
       saved->read(named.name, named.tensor, into, skip);
     });
   };

@@ -34,6 +34,7 @@ class SavedTensors {
     const StoredTensor* tensor;
   };
 
+  void locate_model_weights(const Layers& layers);
   Place find(const std::string& name, const Tensor& like) const;
   void read(const std::string& name, const Tensor& like, std::span<std::byte> into, int64_t skip) const;
   void check_block_offset(const Parameter& parameter, int64_t offset) const;

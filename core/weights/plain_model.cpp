@@ -75,8 +75,7 @@ void save_plain_model(FolderWriter& writer, const PlainModel& model, const Layer
     Weight renamed = *weight;
     renamed.name = name;
     const std::vector<std::string> names = saved_names_of(layers, renamed);
-    std::vector<int64_t> shape = weight->shape;
-    if (weight->is_in_pieces) shape = {weight->elements() / shape.back() / std::ssize(names), shape.back()};
+    const std::vector<int64_t> shape = weight->is_in_pieces ? piece_shape_of(*weight) : weight->shape;
     for (int64_t piece = 0; const std::string& own : names) {
       planned.push_back({own, stored_name_of(model.dtype), shape});
       pieces.emplace_back(weight, piece++);

@@ -9,8 +9,6 @@
 namespace ringtune {
 namespace {
 
-constexpr int64_t kSliceElements = kReadSliceBytes / 4;
-
 DType stored_dtype(const TensorFile& file, const std::string& name) {
   const std::string& stored = file.tensors().at(name).dtype;
   for (const DType dtype : {DType::kFloat32, DType::kBfloat16, DType::kFloat16}) {
@@ -46,9 +44,9 @@ at::Tensor FloatTensorInFile::slice(int64_t first, int64_t most) const {
 }
 
 void FloatTensorInFile::read_into(const at::Tensor& destination, Device& device) const {
-  for (int64_t first = 0; first < destination.numel(); first += kSliceElements) {
+  for (int64_t first = 0; first < destination.numel(); first += kReadSliceElements) {
     const at::Tensor piece =
-        device.upload(slice(first, std::min(kSliceElements, destination.numel() - first)));
+        device.upload(slice(first, std::min(kReadSliceElements, destination.numel() - first)));
     destination.view(-1).narrow(0, first, piece.numel()).copy_(piece);
   }
 }
@@ -58,7 +56,7 @@ bool FloatTensorInFile::equals(const FloatTensorInFile& other) const {
   if (&file_ == &other.file_ && stored_.offset == other.stored_.offset &&
       stored_.strides == other.stored_.strides)
     return true;
-  for (int64_t first = 0; first < stored_.bytes / size_of(dtype_); first += kSliceElements) {
+  for (int64_t first = 0; first < stored_.bytes / size_of(dtype_); first += kReadSliceElements) {
     if (!slice(first).equal(other.slice(first))) return false;
   }
   return true;
@@ -66,7 +64,7 @@ bool FloatTensorInFile::equals(const FloatTensorInFile& other) const {
 
 at::Tensor FloatTensorInFile::mean_row(int64_t rows) const {
   const int64_t width = stored_.bytes / size_of(dtype_) / stored_.shape.front();
-  const int64_t rows_at_once = std::max<int64_t>(1, kSliceElements / 4 / width);
+  const int64_t rows_at_once = std::max<int64_t>(1, kReadSliceElements / 4 / width);
   // In float64, the order of the sum does not show, and all ranks get the same.
   const at::Tensor sum = at::empty({width}, at::kDouble).zero_();
   for (int64_t first = 0; first < rows; first += rows_at_once)

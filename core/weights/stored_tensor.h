@@ -8,6 +8,7 @@ namespace ringtune {
 
 // A tensor passes through host memory in pieces of this size.
 inline constexpr int64_t kReadSliceBytes = 4 * kMiB;
+inline constexpr int64_t kReadSliceElements = kReadSliceBytes / 4;  // of float32
 
 // A float32, bfloat16 or float16 tensor in an open file.
 class FloatTensorInFile {
@@ -27,7 +28,7 @@ class FloatTensorInFile {
   int64_t count_twins(int64_t row) const;
 
  private:
-  at::Tensor slice(int64_t first, int64_t most = kReadSliceBytes / 4) const;
+  at::Tensor slice(int64_t first, int64_t most = kReadSliceElements) const;
 
   const TensorFile& file_;
   const StoredTensor& stored_;

@@ -18,6 +18,11 @@ std::vector<std::string> spellings_of(const std::string& name);
 // The tensors that hold a weight in a saved model, which follows its base model's files.
 std::vector<std::string> saved_names_of(const Layers& layers, const Weight& weight);
 
+// The shape of each of those tensors, for a weight that is stored in pieces.
+inline std::vector<int64_t> piece_shape_of(const Weight& weight) {
+  return {weight.elements() / weight.shape.back() / std::ssize(weight.piece_names), weight.shape.back()};
+}
+
 // A name as far as its block's number, as in "model.layers.7". Empty outside the blocks.
 std::string_view block_of(std::string_view name);
 

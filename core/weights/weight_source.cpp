@@ -73,8 +73,7 @@ WeightSource::Part WeightSource::part_of(const Weight& weight, size_t index) con
   }
   const std::optional<std::string> name = held_as(weight.piece_names[index]);
   if (!name) reject(kMissing, model_name_, weight.piece_names[index]);
-  return {*name,
-          {weight.elements() / weight.shape.back() / std::ssize(weight.piece_names), weight.shape.back()}};
+  return {*name, piece_shape_of(weight)};
 }
 
 FloatTensorInFile WeightSource::open(const Part& part) const {
@@ -238,7 +237,7 @@ void WeightSource::fill_fresh(const Weight& weight, const Tensor& destination, D
                          static_cast<float>(fresh_.deviation * std::numbers::sqrt3)});
   // Rounded as a file would have it, so that the values do not depend on how they are held.
   const at::ScalarType stored = scalar_type_of(form_of(weight).dtype);
-  for (const Tensor& piece : destination.view(-1).split(kReadSliceBytes / 4)) piece.copy_(piece.to(stored));
+  for (const Tensor& piece : destination.view(-1).split(kReadSliceElements)) piece.copy_(piece.to(stored));
 }
 
 }  // namespace ringtune

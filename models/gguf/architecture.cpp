@@ -9,6 +9,8 @@
 namespace ringtune {
 namespace {
 
+constexpr std::string_view kExpertsDown = "mlp.experts.down_proj experts.down_proj";
+
 const DecoderConfig& config_of(const Model& model) {
   const auto* decoder = dynamic_cast<const Decoder*>(&model);
   if (decoder == nullptr)
@@ -77,9 +79,7 @@ class Describer {
     return 0;
   }
 
-  int64_t expert_width(int64_t block) const {
-    return size_in(block, "mlp.experts.down_proj experts.down_proj", 2);
-  }
+  int64_t expert_width(int64_t block) const { return size_in(block, kExpertsDown, 2); }
 
   void sizes() {
     std::vector<int32_t> widths;
@@ -209,7 +209,7 @@ class Describer {
     if (sparse == 0 && !is("qwen3moe")) return;
     require(sparse == config_.blocks, "experts in every layer");
     require(!is("qwen3moe") || json_.get("norm_topk_prob", false), "experts' weights that add up to 1");
-    set("expert_count", size_in(0, "mlp.experts.down_proj experts.down_proj", 0));
+    set("expert_count", size_in(0, kExpertsDown, 0));
     set("expert_used_count", json_.require<int64_t>(is("gemma4") ? "top_k_experts" : "num_experts_per_tok"));
     set("expert_feed_forward_length", expert_width(0));
     if (const int64_t shared = size_in(0, "mlp.shared_expert.down_proj.weight", 1); shared > 0)
