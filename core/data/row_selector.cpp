@@ -69,6 +69,8 @@ std::string RowSelector::facts() const {
     for (const auto& bound : {slice.asked.first, slice.asked.end})
       facts += bound ? fmt::format(":{}{}", bound->value, bound->is_percent ? "%" : "") : ":";
   }
+  // The options alone do not say which role's limit applies, and one file may serve two roles.
+  if (most_rows_) facts += fmt::format(" first {}", *most_rows_);
   return facts;
 }
 

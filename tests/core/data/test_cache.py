@@ -42,6 +42,13 @@ def test_content_counts_and_not_size_or_date(workbench, cached):
     assert len({cached[0].fingerprint, changed.fingerprint, workbench.prepare().fingerprint}) == 3
 
 
+def test_one_file_keeps_each_roles_limit_of_rows(workbench):
+    workbench.write(*({"text": text} for text in ["one two", "two three", "three four"]))
+    limit = ["--max_train_samples", 1]
+    assert len(workbench.prepare(*limit).ids) == 1
+    assert len(workbench.prepare(*limit, purpose="eval").ids) == 3
+
+
 @pytest.mark.parametrize(
     "damage", [lambda old: b"", lambda old: old[:-8], lambda old: old[:16] + bytes([old[16] ^ 1]) + old[17:]]
 )
