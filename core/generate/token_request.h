@@ -8,8 +8,8 @@
 
 namespace ringtune {
 
-// What the searches ask of ChooseTokens in one step: a row of its lists, and to sample a key, for each
-// branch.
+// What the searches ask of ChooseTokens in one step: a row of lists for each branch, and a key too when they
+// sample.
 struct TokenRequest {
   std::vector<int32_t> lists;
   std::vector<int32_t> offsets{0};

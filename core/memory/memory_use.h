@@ -34,7 +34,7 @@ struct MemoryUse {
 };
 
 MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan);
-// The same from the use of a plan that streams nothing and is otherwise this one, which is much quicker.
+// Gives the same result much faster, from the use of this plan without its streaming.
 MemoryUse memory_use(const MemoryNeeds& needs, const Plan& plan, MemoryUse unstreamed);
 
 inline int64_t optimizer_bytes(const MemoryNeeds& needs, const Plan& plan) {

@@ -62,8 +62,8 @@ struct MemoryNeeds {
   int64_t expanded_weight_bytes = 0;  // the base weights, if kept in the compute dtype
   bool are_stored_expanded = false;   // keeping them so then only adds room for LoRA
   int64_t loading_bytes = 0;          // on top of the weights, before there are activations
-  std::vector<StreamedBytes>
-      streamed;             // by the number of blocks, from 0; empty if no weight can stay on the host
+  // By the number of streamed blocks, from 0. Empty if no weight can stay on the host.
+  std::vector<StreamedBytes> streamed;
   int64_t table_bytes = 0;  // of streamed embeddings, which pass through the device as they are loaded
   int64_t trained_values = 0;
   bool trains_all_weights = false;
@@ -113,7 +113,7 @@ struct Plan {
   bool stream_weights = false;   // the embeddings where they can be, and streamed_blocks
   int64_t streamed_blocks = 0;
 
-  // In one micro-batch.
+  // How many rows one micro-batch may hold, given the length of its longest.
   int64_t most_rows(AttentionKernel kernel, int64_t longest) const {
     return std::max<int64_t>(1, attention_room * micro_batch_tokens / padded_length(kernel, longest));
   }

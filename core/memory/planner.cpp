@@ -81,7 +81,7 @@ class Candidates {
     for (Plan& plan : plans_) plan.planned_tokens = tokens_in_a_pass(load, plan.micro_batch_tokens);
     vary(&Plan::attention_room, {}, attention_rooms(needs));
     vary(&Plan::recomputed_blocks, {}, recomputation_levels(needs, choices));
-    // Whoever has all blocks recomputed wants the memory.
+    // A user who has all blocks recomputed is short of memory, so the weights stay compact.
     const bool wants_memory =
         needs.trains && choices.recomputed_blocks.value_or(0) >= std::ssize(needs.blocks);
     vary(&Plan::keep_expanded_weights, choices.keep_expanded_weights,
@@ -153,7 +153,7 @@ Sized with_streaming(const MemoryNeeds& needs, const PlanChoices& choices, const
   return best;
 }
 
-// Generation gets what is left.
+// Generates for as many rows at once as fit beside the rest of the plan.
 Plan with_generated_rows(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
                          Plan plan) {
   plan.generated_rows =
@@ -173,7 +173,8 @@ double generated_tokens_per_second(const MemoryNeeds& needs, const Plan& plan) {
          std::max(static_cast<double>(on_device) / needs.rates.bytes, fetched / needs.rates.host_bytes);
 }
 
-// Where nothing is trained, the fewest streamed blocks leave room for hardly more than one row.
+// A plan streams as few blocks as it can, which leaves little room for generation. Where nothing is trained,
+// more are streamed if the extra rows make that faster.
 Plan with_generation(const MemoryNeeds& needs, const PlanChoices& choices, const MemoryLimits& limits,
                      Plan plan) {
   if (needs.workload.beams == 0) return plan;

@@ -20,7 +20,7 @@ Optimizer::Group group_of(Device& device, const Parameters& parameters, int64_t 
 
 }  // namespace
 
-// The last shard is made of vectors as far as they go, and is otherwise of matrices.
+// The last shard takes the most: it holds the vectors, whose moments are never in 8 bits.
 int64_t Optimizer::state_bytes(const Parameters& parameters, const OptimizerOptions& options, int shards) {
   const int64_t length = parameters.shard_length(shards);
   const int64_t vectors = std::min(length, vectors_length(parameters));
@@ -124,7 +124,8 @@ void Optimizer::find_norm() const {
 
 Update Optimizer::finish_step() {
   find_norm();
-  // A loss can be infinite beside finite gradients. Times 0 it is NaN, for which the update skips itself.
+  // A loss can be infinite beside finite gradients. Adding 0 times the loss then makes the norm NaN, so that
+  // the update is skipped.
   results_.narrow(0, 0, 1).add_(parameters_.loss_sum(), 0);
   const auto* scalars = static_cast<const StepScalars*>(scalars_.const_data_ptr());
   update(groups_[0], &scalars->matrices);

@@ -35,7 +35,7 @@ class Optimizer {
   Optimizer(const Compute& compute, Communicator& ranks, const Parameters& parameters,
             const OptimizerOptions& options, LrScheduler schedule, bool offloaded);
 
-  // On the rank with the most.
+  // The size of the moments, on the rank whose shard takes the most memory.
   static int64_t state_bytes(const Parameters& parameters, const OptimizerOptions& options, int shards = 1);
   // What offloaded state takes on the device.
   static int64_t staging_bytes(const Parameters& parameters, const OptimizerOptions& options);

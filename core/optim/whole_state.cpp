@@ -10,7 +10,7 @@ WholeState::WholeState(Communicator& world, Communicator& devices, Device& devic
   }
 }
 
-// As if the array covered the whole flat buffer, so that its shards are equal.
+// The array's place in the gradients' buffer. It has entries for both groups, so that its shards are equal.
 Tensor WholeState::in_gradients(const AdamState::Array& array) const {
   const Tensor gradients = parameters_.gradients();
   return gradients.view(array.type).narrow(0, 0, gradients.numel() / array.values_per_entry);

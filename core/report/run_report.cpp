@@ -117,8 +117,8 @@ void RunReport::record_shares(std::span<const double> seconds) {
   monitor_.show(figures());
 }
 
-// A number that is not finite is written as null. It comes last in its callers: a run whose log cannot be
-// written still saves its progress.
+// A number that is not finite is written as null. Callers update progress_ first, so that a run whose log
+// cannot be written can still save it.
 void RunReport::add_line(const OrderedJson& line) {
   metrics_.add(json_text(line) + "\n");
   monitor_.add_metrics(line);

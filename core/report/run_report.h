@@ -12,7 +12,7 @@
 
 namespace ringtune {
 
-// Writes metrics.jsonl, summary.json and the progress line, and keeps the monitor told. Only rank 0 has one.
+// Writes metrics.jsonl, summary.json and the progress line, and updates the monitor. Only rank 0 has one.
 class RunReport {
  public:
   struct Totals {

@@ -23,7 +23,7 @@ struct RunOutline {
 // A held-out prompt, and what the model made of it.
 struct Sample {
   std::string prompt;
-  std::optional<std::string> before;  // training; a resumed run no longer has that model
+  std::optional<std::string> before;  // the untrained model's answer, which a resumed run lacks
   std::optional<std::string> after;
 };
 

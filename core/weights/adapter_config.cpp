@@ -94,7 +94,7 @@ bool selects_any_spelling(const JsonFields& fields, const std::string& key, cons
                              [&](const std::string& spelling) { return selects(fields, key, spelling); });
 }
 
-// A list is for the embedding alone.
+// The field holds ids by module, or a plain list, which is for the embedding.
 AdapterConfig::TrainedTokens read_trained_tokens(const JsonFields& fields) {
   constexpr const char* kKey = "trainable_token_indices";
   if (!fields.has(kKey)) return {};

@@ -18,7 +18,7 @@ struct PlainModel {
   std::span<const CarriedTensor> towers;
 };
 
-// Training a tied module on its own parts it from the others.
+// Whether tied weights still have one value. Training only one of them unties it.
 bool ties_hold(const Layers& layers);
 
 // Rejects a tensor that is not finite in that dtype.

@@ -50,7 +50,7 @@ std::string_view block_of(std::string_view name) {
 
 std::vector<std::string> saved_names_of(const Layers& layers, const Weight& weight) {
   std::vector<std::string> names = weight.is_in_pieces ? weight.piece_names : std::vector{weight.name};
-  // The embedding is declared first, but an adapter may have brought its own.
+  // The second weight shows the files' spelling. The first is the embedding, which may come from an adapter.
   const bool is_old = layers.is_wrapped && layers.weights.at(1).stored_name.starts_with(kOldWrappedPrefix);
   if (is_old) std::ranges::transform(names, names.begin(), in_old_wrapper);
   return names;

@@ -174,7 +174,7 @@ WeightSource::Form WeightSource::form_of(const Part& part) const {
           QuantisedTensorInFiles(finder(), part.name, part.shape).is_double_quantised()};
 }
 
-// Pieces are joined as plain values.
+// Pieces are dequantised to be joined, so such a weight never counts as quantised.
 WeightSource::Form WeightSource::form_of(const Weight& weight) const {
   if (weight.is_fresh) return {files_.empty() ? fresh_.dtype : DType::kFloat32};
   const Form first = form_of(part_of(weight));

@@ -70,7 +70,7 @@ class Describer {
         result_.name, need);
   }
 
-  // Of the first of these weights that the block has; 0 if it has none.
+  // One dimension of the first of these weights that the block has; 0 if it has none.
   int64_t size_in(int64_t block, std::string_view names, size_t dimension) const {
     for (const std::string& name : split_words(names)) {
       if (const auto found = shapes_.find({block, name}); found != shapes_.end())
@@ -110,12 +110,12 @@ class Describer {
 
   // What each plain frequency is divided by to give these.
   std::vector<float> factors_for(const std::vector<float>& frequencies, size_t rope = 0) const {
-    constexpr double kStill = 1e30;
+    constexpr double kLargestFactor = 1e30;  // stands in for a frequency of 0
     std::vector<float> factors;
     for (const float frequency : frequencies) {
       const double plain = std::pow(
           theta(rope), -static_cast<double>(factors.size()) / static_cast<double>(frequencies.size()));
-      factors.push_back(static_cast<float>(std::min(plain / frequency, kStill)));
+      factors.push_back(static_cast<float>(std::min(plain / frequency, kLargestFactor)));
     }
     return factors;
   }
@@ -193,7 +193,7 @@ class Describer {
       set("attention.sliding_window_pattern", period_of([&](int64_t block) { return windows[block] == 0; }));
   }
 
-  // llama.cpp knows which layers see everything only by their distance.
+  // llama.cpp is told only the distance between the layers with full attention.
   int64_t period_of(const std::function<bool(int64_t)>& is_full) const {
     int64_t period = 1;
     while (period <= config_.blocks && !is_full(period - 1)) ++period;

@@ -23,7 +23,7 @@ struct ConvertedTensor {
   Tensor from(const Tensor& value) const;
 };
 
-// Those of one source follow each other. Without `has_own_head`, the embedding is the head too.
+// Tensors with the same source are adjacent. Without `has_own_head`, the embedding is the head too.
 std::vector<ConvertedTensor> gguf_tensors(const GgufArchitecture& architecture, bool has_own_head);
 
 }  // namespace ringtune

@@ -94,7 +94,8 @@ TokenType token_type(const Tokenizer& tokenizer, TokenId id, bool has_byte_token
   return tokenizer.decode({&id, 1}, /*skip_special_tokens=*/true).empty() ? kControl : kUserDefined;
 }
 
-// Rejects a normalizer that does more than that, and than spelling spaces as SentencePiece does.
+// Whether a space is put before the text. Rejects a normalizer that does anything but NFC and SentencePiece's
+// handling of spaces.
 bool adds_first_space(const JsonFields& file, const std::vector<JsonFields>& splitters,
                       bool has_byte_tokens) {
   bool adds_space = std::ranges::any_of(splitters, [](const JsonFields& stage) {
