@@ -6,19 +6,16 @@
 
 #include <algorithm>
 
+#include "core/data/fingerprint.h"
 #include "core/data/preference_columns.h"
 #include "core/data/preference_encoder.h"
 #include "core/data/prompt_template.h"
 #include "core/data/read/data_faults.h"
-#include "core/data/read/data_files.h"
-#include "core/data/read/partitions.h"
-#include "core/data/store/content_digest.h"
 #include "core/data/store/token_cache.h"
 #include "core/data/tally.h"
 #include "core/data/text_row_reader.h"
 #include "core/data/tokenizer_fit.h"
 #include "core/data/windows.h"
-#include "core/support/digest.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
 #include "core/support/memory_file.h"
@@ -28,99 +25,7 @@
 namespace ringtune {
 namespace {
 
-constexpr int64_t kDefaultWindowLength = 1024;
 constexpr size_t kBatchBytes = 32'768;
-
-int64_t choose_max_length(const DataOptions& options, const TextModel& model) {
-  const int64_t max_length = options.max_length.value_or(model.max_positions);
-  if (max_length > model.max_positions) {
-    reject("max_length is {}, but the model has only {} positions. Lower it, or leave it unset.", max_length,
-           model.max_positions);
-  }
-  if (max_length < 2)
-    reject("the model's config.json allows {}, but a row needs 2.", count_of(max_length, "position"));
-  return max_length;
-}
-
-int64_t choose_max_target_length(const DataOptions& options, const TextModel& model, int64_t max_length) {
-  const int64_t length = options.max_target_length.value_or(max_length);
-  if (length > model.max_positions) {
-    reject("max_target_length is {}, but the model has only {} positions. Lower it, or leave it unset.",
-           length, model.max_positions);
-  }
-  return length;
-}
-
-int64_t choose_text_stride(const DataOptions& options, int64_t max_length) {
-  const int64_t stride = options.text_stride.value_or(max_length);
-  if (stride > max_length) {
-    reject(
-        "text_stride is {}, which would skip the text between windows of {} tokens. Lower it, or raise "
-        "max_length.",
-        stride, max_length);
-  }
-  return stride;
-}
-
-EncodingRules rules_for(const DataOptions& options, const DataRequest& request, const TextModel& model) {
-  const int64_t max_length = choose_max_length(options, model);
-  const int64_t window_length = options.max_length.value_or(std::min(kDefaultWindowLength, max_length));
-  // As in TRL, all that follows the prompt of a preference row is scored.
-  const bool is_answer_whole = is_preference(request.rows.format);
-  // Half a text would be scored for what the whole deserves.
-  const bool drops = request.rows.scores_whole_texts && options.max_length && !options.is_truncation_given;
-  return {.request = request,
-          .eos = choose_eos(options, model, request.rows.format),
-          .max_length = options.recuts_rows() && request.role != DataRole::kPredict ? INT32_MAX : max_length,
-          .max_target_length = request.rows.format == RowFormat::kSourceAndTarget
-                                   ? choose_max_target_length(options, model, max_length)
-                                   : 0,
-          .truncation = drops ? Truncation::kDrop : options.truncation,
-          .completion_only_loss = options.completion_only_loss || is_answer_whole,
-          .assistant_only_loss = options.assistant_only_loss && !is_answer_whole,
-          .chat = may_be_chat(request.rows.format) ? find_chat_source(options, model) : ChatSource(),
-          .embedding_rows = model.embedding_rows,
-          .window_length = window_length,
-          .text_stride = choose_text_stride(options, window_length),
-          .may_cut_answers = options.max_length || options.max_target_length ||
-                             options.truncation != Truncation::kKeepStart || options.is_truncation_given,
-          .source_prefix = options.source_prefix,
-          .max_prompt_length = options.max_prompt_length,
-          .max_completion_length = options.max_completion_length,
-          .is_joined_later = options.packing && options.packing_strategy == PackingStrategy::kWrapped};
-}
-
-// The token cache's key. It leaves out files' names and dates, so that it is the same on every node.
-std::string fingerprint_of(const RowSelector& selector, const DataOptions& options, const TextModel& model,
-                           const EncodingRules& rules, int threads) {
-  const std::span<const Path> files = selector.files().paths;
-  const DataRequest& request = rules.request;
-  const Eos eos = rules.eos ? rules.eos->named : Eos();
-  std::string facts = fmt::format("{} {} {} {} {} {} {} {} {} {} {}", kTokenFileVersion,
-                                  static_cast<int>(request.rows.format), rules.predicts(),
-                                  request.keeps_answers, eos.id, model.max_positions, model.embedding_rows,
-                                  rules.may_cut_answers, fmt::join(model.config_eos_ids, ","),
-                                  model.config_bos_id.value_or(-1), model.has_random_weights);
-  for (const std::string& text :
-       {settings_that_shape_data(options), selector.facts(), fmt::to_string(rules.max_length),
-        digest_of_content(files, threads), digest_of_file(model.tokenizer_json),
-        model.tokenizer_config ? digest_of_file(*model.tokenizer_config) : "", eos.token, rules.chat.facts(),
-        fmt::format("{} {}", request.rows.answer_key, fmt::join(request.rows.value_columns, ",")),
-        fmt::format("{} {}", static_cast<int>(request.prompts.form), request.prompts.system_prompt)})
-    facts += fmt::format(" {}:{}", text.size(), text);
-  if (request.rows.scores_whole_texts) facts += fmt::format(" whole {}", static_cast<int>(rules.truncation));
-  if (rules.is_joined_later) facts += " to be joined";
-  if (model.takes_token_types) facts += " with token types";
-  for (const std::optional<TokenFrame>& frame : {model.source_frame, model.target_frame}) {
-    if (frame) facts += fmt::format(" {} {}", frame->before, frame->after);
-  }
-  for (const Path& file : files) {
-    facts += fmt::format(" {}", static_cast<int>(hint_of(file)));
-    for (const Cell& cell : partition_cells(file))
-      facts += fmt::format("/{}={}{}:{}", cell.column, cell.is_text(), cell.text.size(), cell.text);
-  }
-  return digest_of_text(facts);
-}
 
 struct FileState {
   int64_t bytes = 0;
@@ -223,9 +128,10 @@ void encode(const RowEncoder& encoder, RowInWork& row) {
 }
 
 // After a fault, the rest is only searched for more.
-Tally encode_all(TextRowReader& reader, const RowEncoder& encoder, const EncodingRules& rules,
-                 int64_t total_bytes, int threads, TokenFileWriter& writer, DataFaults& faults) {
+Tally encode_all(TextRowReader& reader, const RowEncoder& encoder, int64_t total_bytes, int threads,
+                 TokenFileWriter& writer, DataFaults& faults) {
   using Batch = std::vector<RowInWork>;
+  const EncodingRules& rules = encoder.rules();
   Tally tally(rules, encoder.eos_id(), encoder.end_of_turn());
   Windows windows(rules.window_length, rules.text_stride);
   log::Progress progress("Tokenising", total_bytes);
@@ -302,13 +208,12 @@ PreparedData prepare_data(const DataOptions& options, const DataRequest& request
 
   TokenFile file = cached_token_file(fingerprint, model.embedding_rows, [&](TokenFileWriter& writer) {
     const RowEncoder encoder(model, rules);
-    const TokenizerMisfit misfit =
-        misfit_of(encoder.tokenizer(), model, encoder.eos_id(), model.has_random_weights);
+    const TokenizerMisfit misfit = misfit_of(encoder.tokenizer(), model, encoder.eos_id());
     DataFaults faults;
     if (!misfit.fault.empty()) faults.add(misfit.fault);
     selector.count_rows(wanted_columns(options, request.role));
     TextRowReader reader(selector, options, request, encoder.tokenizer());
-    const Tally tally = encode_all(reader, encoder, rules, corpus.bytes(), threads, writer, faults);
+    const Tally tally = encode_all(reader, encoder, corpus.bytes(), threads, writer, faults);
     corpus.check_unchanged();
     faults.reject_if_any();
     if (const StoredLabel* header = options.labels.empty() ? tally.label_of_a_header() : nullptr) {

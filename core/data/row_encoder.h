@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/data/chat_source.h"
-#include "core/data/eos.h"
+#include "core/data/encoding_rules.h"
 #include "core/data/read/plain_text.h"
 #include "core/data/row_layout.h"
 
@@ -46,30 +45,6 @@ struct EncodedRow {
   int64_t repeated_tokens = 0;
   std::string answer;          // the last that it trains, as it was written
   std::optional<float> value;  // in place of the text row's
-};
-
-// Everything but the data and the tokenizer that decides the rows.
-struct EncodingRules {
-  DataRequest request;
-  std::optional<EosChoice> eos;  // a classifier may do without
-  int64_t max_length = 0;
-  int64_t max_target_length = 0;
-  Truncation truncation = Truncation::kKeepStart;
-  bool completion_only_loss = true;
-  bool assistant_only_loss = true;
-  ChatSource chat;
-  int64_t embedding_rows = 0;
-  int64_t window_length = 0;  // of plain text
-  int64_t text_stride = 0;
-  bool may_cut_answers = false;  // or the question of a prompt: only when the user has asked for a cut
-  std::string source_prefix;
-  std::optional<int64_t> max_prompt_length;
-  std::optional<int64_t> max_completion_length;
-  bool is_joined_later = false;  // to the row before it, by packing
-
-  bool predicts() const { return request.role == DataRole::kPredict; }
-  bool has_labels() const { return request.rows.format == RowFormat::kLabelledText && !predicts(); }
-  bool has_classes() const { return has_labels() && request.rows.read_value == nullptr; }
 };
 
 class ChatEncoder;

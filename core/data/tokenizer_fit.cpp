@@ -28,8 +28,7 @@ std::string stray_marker(const Tokenizer& tokenizer, const TextModel& model, Tok
 
 }  // namespace
 
-TokenizerMisfit misfit_of(const Tokenizer& tokenizer, const TextModel& model, TokenId eos_id,
-                          bool has_random_weights) {
+TokenizerMisfit misfit_of(const Tokenizer& tokenizer, const TextModel& model, TokenId eos_id) {
   const auto fault = [&](const std::string& signs) {
     return TokenizerMisfit{.fault = fmt::format("{} does not belong to this model: {}. {}",
                                                 model.tokenizer_json.string(), signs, kFix)};
@@ -38,7 +37,7 @@ TokenizerMisfit misfit_of(const Tokenizer& tokenizer, const TextModel& model, To
                                         tokenizer.size(), model.embedding_rows);
   // A few tokens beyond the table, such as one added for padding, matter only in a row that has them.
   if (tokenizer.size_without_added() > model.embedding_rows + model.embedding_rows / 100) return fault(sizes);
-  if (has_random_weights) return {};
+  if (model.has_random_weights) return {};
 
   // Tables are padded by a few percent at most, and some configs keep their class's default ids.
   const bool is_far_smaller = tokenizer.size() < model.embedding_rows / 5 * 4;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "core/data/prepare.h"
 
@@ -13,8 +12,7 @@ struct TokenizerMisfit {
   std::string warning;  // when some real models look like this too
 };
 
-// `eos_id` is the EOS that rows end in. Random weights suit any tokenizer that fits their table.
-TokenizerMisfit misfit_of(const Tokenizer& tokenizer, const TextModel& model, TokenId eos_id,
-                          bool has_random_weights);
+// `eos_id` is the EOS that rows end in.
+TokenizerMisfit misfit_of(const Tokenizer& tokenizer, const TextModel& model, TokenId eos_id);
 
 }  // namespace ringtune
