@@ -46,16 +46,15 @@ class RandomJobs {
     needs.scores_per_target = between(2, 150'000);
     const int64_t longest = between(2, coin() ? 500 : 9000);
     const int64_t rows = between(1, 64);
-    needs.workload = {longest,
-                      longest,
-                      between(1, longest),
-                      rows,
-                      rows * longest,
-                      has_decoder ? 0.1 : 0,
-                      has_decoder ? 0.5 : 0,
-                      1,
-                      64,
-                      between(0, 2)};
+    needs.workload = {.longest_row = longest,
+                      .longest_sequence = longest,
+                      .mean_row = between(1, longest),
+                      .most_rows = rows,
+                      .most_tokens = rows * longest,
+                      .least_second_share = has_decoder ? 0.1 : 0,
+                      .most_second_share = has_decoder ? 0.5 : 0,
+                      .new_tokens = 64,
+                      .beams = between(0, 2)};
     return needs;
   }
 
