@@ -10,7 +10,6 @@ namespace {
 constexpr std::string_view kMarkerFix =
     "Put {% generation %} and {% endgeneration %} around the assistant's part";
 
-std::string_view part_of(std::string_view text, Span span) { return text.substr(span.begin, span.size()); }
 bool holds(std::string_view text, std::string_view part) {
   return find_text(text, part) != std::string_view::npos;
 }
@@ -48,7 +47,8 @@ ChatFormat::ChatFormat(std::string_view source, Variables special_tokens)
   }
 }
 
-// The answers are texts that no template has, and that no change of letter case alters.
+// Renders a short chat, to learn what the template writes before and after an answer. The answers are
+// numbers, which no template contains and no change of letter case alters.
 void ChatFormat::learn_from_sample(const Items& opening) {
   Conversation chat{opening};
   chat.messages.push_back(message_of("user", "Question"));
@@ -110,7 +110,7 @@ void ChatFormat::learn_call_style(const Items& opening) {
 }
 
 Conversation ChatFormat::adapted(Conversation chat) const {
-  for (Value& message : chat.messages) message = call_style_.value_or(CallStyle{}).applied_to(message);
+  for (Value& message : chat.messages) message = call_style_.applied_to(message);
   return chat;
 }
 
@@ -133,7 +133,7 @@ Rendering ChatFormat::render(const Conversation& chat, bool add_generation_promp
   return template_.render(variables);
 }
 
-// Only for templates whose longer chats begin with their shorter ones, which is checked.
+// Finds a turn as the text that its message adds to the chat before it. Nothing if it changes that chat too.
 std::optional<Span> ChatFormat::turn_by_prefixes(const Conversation& chat, const Rendering& whole,
                                                  size_t index) const {
   const std::string before = index == 0 ? "" : render(chat.first(index), false).text;
@@ -168,8 +168,7 @@ Span ChatFormat::answer(const Conversation& chat, const Rendering& whole, size_t
 
 void ChatFormat::require_context_in(std::string_view text, const Conversation& chat,
                                     bool add_generation_prompt) const {
-  // A template may also rewrite a message, or move it. Then a number in its place shows whether it is
-  // written.
+  // A message that is not found may only be rewritten or moved. A trial with a number in its place tells.
   Conversation trial = chat;
   std::vector<size_t> doubtful;
   for (size_t index = 0, at = 0; index < chat.messages.size(); ++index) {

@@ -29,8 +29,8 @@ class ChatFormat {
   Span turn(const Conversation& chat, const Rendering& whole, size_t index) const;
   // The span of an assistant's turn, without the header that a generation prompt would already hold.
   Span answer(const Conversation& chat, const Rendering& whole, size_t index) const;
-  // Throws a Fault if `text`, the rendering of `chat`, lacks a tool, a tool call or a message that is no
-  // answer.
+  // Throws a Fault if `text`, the rendering of `chat`, lacks a tool, a tool call, or a message of another
+  // role than the assistant's.
   void require_context_in(std::string_view text, const Conversation& chat, bool add_generation_prompt) const;
 
   // What a generation prompt adds.
@@ -53,7 +53,7 @@ class ChatFormat {
   Template template_;
   Variables special_tokens_;
   bool thinks_in_tags_;
-  std::optional<CallStyle> call_style_;  // nothing when no style is known to work
+  CallStyle call_style_;  // the default when no style works
   std::string generation_prompt_;
   std::string missing_prompt_;        // the header, if the template has no generation prompt
   std::vector<std::string> headers_;  // what may stand before an answer, the longest first

@@ -53,7 +53,7 @@ AnswerFinder::AnswerFinder(const ChatRules& rules, const chat::Conversation& cha
 }
 
 Span AnswerFinder::with_end(Span span) const {
-  const std::string_view text = std::string_view(whole_.text).substr(span.begin, span.size());
+  const std::string_view text = chat::part_of(whole_.text, span);
   if (!chat::stripped(text).ends_with(rules_.end_of_turn)) extend_over(rules_.end_of_turn, whole_.text, span);
   return span;
 }

@@ -120,7 +120,7 @@ EncodedRow ChatEncoder::for_training(const ChatText& text, const std::string& pl
   const std::vector<TokenRange> ranges = token_ranges(tokenizer_, whole, ids);
   trained = flags_for(text, ranges, place);
   for (const Span& target : text.targets)
-    require_known_characters(whole.substr(target.begin, target.size()), tokenizer_, place);
+    require_known_characters(chat::part_of(whole, target), tokenizer_, place);
   if (!text.prompt_end) {
     encoded.prompt_tokens = std::ranges::count_if(
         ranges, [&](const TokenRange& range) { return range.end <= text.last_answer_begin; });

@@ -13,13 +13,12 @@ namespace {
 using chat::Conversation;
 using chat::Fault;
 using chat::fault;
+using chat::part_of;
 using chat::Rendering;
 using chat::Span;
 
 // Each generation prompt renders the whole chat before it again, so their number is bounded.
 constexpr size_t kMostPrompts = 500;
-
-std::string_view part_of(std::string_view text, Span span) { return text.substr(span.begin, span.size()); }
 
 class ChatWriter {
  public:

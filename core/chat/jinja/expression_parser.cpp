@@ -121,7 +121,7 @@ Expression ExpressionParser::filtered() {
       continue;
     }
     value = around(node(Kind::kFilter, name()), std::move(value));
-    filter_named(value.name);
+    filter_named(value.name);  // refuses an unknown filter, even where it would never run
     if (accept("(")) read_arguments(value);
   }
   return value;

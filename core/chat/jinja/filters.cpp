@@ -26,7 +26,7 @@ Value length(const Call& call) {
   if (input.is(Kind::kUndefined)) return int64_t{0};
   if (input.is(Kind::kString)) return std::ssize(characters_of(input.string()));
   if (input.is(Kind::kDict)) return std::ssize(input.entries());
-  if (input.is(Kind::kList) && input.list_kind() == ListKind::kGenerator) input.refuse_as("a list");
+  if (input.is_generator()) input.refuse_as("a list");
   return std::ssize(input.items());
 }
 
@@ -100,7 +100,7 @@ Value to_integer(const Call& call) {
 
 Value items(const Call& call) {
   if (call.alone().is(Kind::kUndefined)) return {Items(), ListKind::kGenerator};
-  call.input.entries();
+  call.input.entries();  // refuses all but a dict
   return {call_method("items", call).items(), ListKind::kGenerator};
 }
 

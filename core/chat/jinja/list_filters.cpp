@@ -117,7 +117,7 @@ Value sort(const Call& call) {
 Value dictsort(const Call& call) {
   const Items given = call.bind({{"case_sensitive", false}, {"by", "key"}, {"reverse", false}});
   if (given[1] != "key" && given[1] != "value") fault(R"(dictsort sorts by "key" or by "value")");
-  call.input.entries();
+  call.input.entries();  // refuses all but a dict
   const Value pairs = call_method("items", {call.input, {}, {}, call.budget});
   return sorted(pairs.items(), int64_t{given[1] == "value"}, given[0], given[2].is_true(), call.budget);
 }
@@ -140,8 +140,7 @@ Value reverse(const Call& call) {
   const Value& input = call.alone();
   if (input.is(Kind::kString)) return slice_of(input, Value::none(), Value::none(), int64_t{-1}, call.budget);
   const Items items = items_in(input, call.budget);
-  const bool was_generator = input.is(Kind::kList) && input.list_kind() == ListKind::kGenerator;
-  return {Items(items.rbegin(), items.rend()), was_generator ? ListKind::kList : ListKind::kGenerator};
+  return {Items(items.rbegin(), items.rend()), input.is_generator() ? ListKind::kList : ListKind::kGenerator};
 }
 
 }  // namespace ringtune::chat::filters

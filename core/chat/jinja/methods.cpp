@@ -91,13 +91,13 @@ std::optional<Value> dict_method(std::string_view name, const Call& call) {
 }  // namespace
 
 bool has_method(const Value& object, std::string_view name) {
-  const auto is_among = [&](std::string_view names) {
+  const auto is_listed = [&](std::string_view names) {
     return name.find(' ') == std::string_view::npos &&
            names.find(' ' + std::string(name) + ' ') != std::string_view::npos;
   };
-  if (object.is(Kind::kDict)) return is_among(kDictMethods);
-  if (object.is(Kind::kList)) return is_among(kListMethods);
-  return object.is(Kind::kString) && is_among(kStringMethods);
+  if (object.is(Kind::kDict)) return is_listed(kDictMethods);
+  if (object.is(Kind::kList)) return is_listed(kListMethods);
+  return object.is(Kind::kString) && is_listed(kStringMethods);
 }
 
 Value call_method(std::string_view name, const Call& call) {

@@ -12,10 +12,6 @@ namespace {
 
 using Kind = Value::Kind;
 
-bool is_sequence(const Value& value) {
-  return value.is(Kind::kList) && value.list_kind() <= ListKind::kTuple;
-}
-
 int64_t whole_result(std::string_view operation, int64_t left, int64_t right) {
   int64_t result = 0;
   bool overflows = false;
@@ -68,7 +64,7 @@ Value joined(const Value& left, const Value& right, Budget& budget) {
   if (left.is_markup() || right.is_markup())
     return Value::markup(escaped_unless_markup(left, budget) + escaped_unless_markup(right, budget));
   if (left.is(Kind::kString)) return left.string() + right.string();
-  if (!is_sequence(right) || left.list_kind() != right.list_kind()) right.refuse_as(left.type_name());
+  if (!right.is_list_or_tuple() || left.list_kind() != right.list_kind()) right.refuse_as(left.type_name());
   Items items = left.items();
   items.insert(items.end(), right.items().begin(), right.items().end());
   return {std::move(items), left.list_kind()};
@@ -108,7 +104,7 @@ Value plain_item_of(const Value& object, const Value& key, Budget& budget) {
       return index >= 0 && index < std::ssize(items) ? Value(items[index]) : Value();
     };
     if (object.is(Kind::kString)) return pick(characters_of(object.string()));
-    if (object.is(Kind::kList) && object.list_kind() != ListKind::kGenerator) return pick(object.items());
+    if (object.is(Kind::kList) && !object.is_generator()) return pick(object.items());
   }
   return {};
 }
@@ -135,7 +131,7 @@ std::vector<Item> sliced(const std::vector<Item>& items, const Value& start, con
 
 Value calculate(std::string_view operation, const Value& left, const Value& right, Budget& budget) {
   if (operation == "~") return text_of(left) + text_of(right);
-  const auto repeats = [](const Value& value) { return value.is(Kind::kString) || is_sequence(value); };
+  const auto repeats = [](const Value& value) { return value.is(Kind::kString) || value.is_list_or_tuple(); };
   if (operation == "+" && repeats(left)) return joined(left, right, budget);
   if (operation == "*" && repeats(left)) return repeated(left, right.integer(), budget);
   if (operation == "*" && repeats(right)) return repeated(right, left.integer(), budget);
@@ -178,7 +174,7 @@ Value slice_of(const Value& object, const Value& start, const Value& stop, const
       text += character;
     return text;
   }
-  if (!object.is(Kind::kList) || object.list_kind() == ListKind::kGenerator) object.refuse_as("a list");
+  if (!object.is(Kind::kList) || object.is_generator()) object.refuse_as("a list");
   return {sliced(object.items(), start, stop, stride), object.list_kind()};
 }
 

@@ -17,9 +17,7 @@ bool is_iterable(const Call& call) {
          value.is(Kind::kDict);
 }
 
-bool is_sequence(const Call& call) {
-  return is_iterable(call) && (!call.input.is(Kind::kList) || call.input.list_kind() != ListKind::kGenerator);
-}
+bool is_sequence(const Call& call) { return is_iterable(call) && !call.input.is_generator(); }
 
 bool is_same(const Call& call) {
   const Value other = call.bind({{"other"}})[0];

@@ -60,7 +60,7 @@ class JsonWriter {
       write_string(value.string());
     } else if (value.is(Kind::kDict)) {
       write_object(value.entries());
-    } else if (value.is(Kind::kList) && value.list_kind() <= ListKind::kTuple) {
+    } else if (value.is_list_or_tuple()) {
       write_all('[', value.items(), ']', [&](const Value& item) { write(item); });
     } else {
       out_ += scalar(value);
@@ -148,8 +148,7 @@ std::string text_of(const Value& value) {
       parts += (parts.empty() ? "" : ", ") + representation(key) + ": " + representation(item);
     return '{' + parts + '}';
   }
-  if (!value.is(Kind::kList) || value.list_kind() > ListKind::kTuple)
-    fault("printing {} is not supported", value.type_name());
+  if (!value.is_list_or_tuple()) fault("printing {} is not supported", value.type_name());
   for (const Value& item : value.items()) parts += (parts.empty() ? "" : ", ") + representation(item);
   if (value.list_kind() == ListKind::kList) return '[' + parts + ']';
   return '(' + parts + (value.items().size() == 1 ? ",)" : ")");

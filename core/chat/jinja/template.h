@@ -21,6 +21,10 @@ struct Span {
   size_t size() const { return end - begin; }
 };
 
+inline std::string_view part_of(std::string_view text, Span span) {
+  return text.substr(span.begin, span.size());
+}
+
 struct Rendering {
   std::string text;
   // The {% generation %} blocks. None when one ran inside a macro or a `set` block, where it has no place.

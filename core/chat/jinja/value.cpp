@@ -102,7 +102,7 @@ const Statement* Value::definition() const {
 bool Value::is_true() const {
   if (is_number()) return number() != 0;
   if (is(Kind::kString)) return !string().empty();
-  if (is(Kind::kList)) return !items().empty() || list_kind() == ListKind::kGenerator;
+  if (is(Kind::kList)) return !items().empty() || is_generator();
   if (is(Kind::kDict)) return !entries().empty();
   return !is(Kind::kUndefined) && !is(Kind::kNone);
 }
@@ -158,8 +158,7 @@ bool operator==(const Value& left, const Value& right) {
   if (left.is(Kind::kUndefined) || left.is(Kind::kNone) || left.is_same_object(right)) return true;
   if (left.is(Kind::kString)) return left.string() == right.string();
   if (left.is(Kind::kList)) {
-    return left.list_kind() == right.list_kind() && left.list_kind() != ListKind::kGenerator &&
-           left.items() == right.items();
+    return left.list_kind() == right.list_kind() && !left.is_generator() && left.items() == right.items();
   }
   if (!left.is(Kind::kDict) || left.entries().size() != right.entries().size()) return false;
   return std::ranges::all_of(left.entries(), [&](const auto& entry) {
@@ -173,7 +172,7 @@ bool operator<(const Value& left, const Value& right) {
   if (left.is_number()) return left.number() < right.number();
   if (left.is(Value::Kind::kString)) return left.string() < right.string();
   const auto [ours, theirs] = std::ranges::mismatch(left.items(), right.items());
-  if (left.list_kind() != right.list_kind() || left.list_kind() > ListKind::kTuple)
+  if (left.list_kind() != right.list_kind() || !left.is_list_or_tuple())
     fault("{} and {} have no order", left.type_name(), right.type_name());
   return theirs != right.items().end() && (ours == left.items().end() || *ours < *theirs);
 }

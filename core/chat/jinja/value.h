@@ -64,6 +64,8 @@ class Value {
   bool is(Kind kind) const { return kind_ == kind; }
   bool is_whole() const { return is(Kind::kBool) || is(Kind::kInteger); }
   bool is_number() const { return is_whole() || is(Kind::kFloat); }
+  bool is_list_or_tuple() const { return is(Kind::kList) && list_kind() <= ListKind::kTuple; }
+  bool is_generator() const { return is(Kind::kList) && list_kind() == ListKind::kGenerator; }
   bool is_markup() const;
   bool is_true() const;
   bool is_same_object(const Value& other) const { return body_ && body_ == other.body_; }
