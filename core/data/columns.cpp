@@ -9,8 +9,6 @@
 #include "core/data/preference_columns.h"
 #include "core/data/prompt_template.h"
 #include "core/support/error.h"
-#include "core/support/numbers.h"
-#include "core/support/words.h"
 
 namespace ringtune {
 namespace {
@@ -134,10 +132,7 @@ class Chooser {
  private:
   bool has_only_a_label() const { return usual_answer().empty() && !first_of(kLabels).empty(); }
 
-  std::string found(std::string_view name) const {
-    const auto index = find_column(columns_, name);
-    return index ? columns_[*index] : "";
-  }
+  std::string found(std::string_view name) const { return matching_column(columns_, name); }
   bool has(std::string_view name) const { return find_column(columns_, name).has_value(); }
 
   std::string named(std::string_view name) const {

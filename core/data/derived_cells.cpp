@@ -30,15 +30,20 @@ std::string joined_text(const Record& record, std::span<const std::string> names
   return text;
 }
 
+std::vector<Cell> cells_inside(const Cell& object, const std::string& place) {
+  std::vector<Cell> cells;
+  if (const std::string fault = read_cells(object.text, cells); !fault.empty())
+    reject("{}: {}", place, fault);
+  return cells;
+}
+
 // OpenAI's preference rows keep the prompt's messages and tools in an object.
 void unpack_input(Record& record, const std::string& place) {
   const auto input = std::ranges::find(record.cells, "input", &Cell::column);
   if (input == record.cells.end() || input->kind != Cell::Kind::kObject ||
       record.find("preferred_output") == nullptr)
     return;
-  std::vector<Cell> members;
-  if (const std::string fault = read_cells(input->text, members); !fault.empty())
-    reject("{}: {}", place, fault);
+  const std::vector<Cell> members = cells_inside(*input, place);
   record.cells.insert(record.cells.erase(input), members.begin(), members.end());
 }
 
@@ -57,14 +62,11 @@ void add_derived_cells(Record& record, const DataOptions& options, RowFormat for
                        const std::string& place) {
   unpack_input(record, place);
   const Cell* translation = format == RowFormat::kSourceAndTarget ? record.find("translation") : nullptr;
-  std::vector<Cell> languages;
   if (translation != nullptr && translation->kind == Cell::Kind::kObject) {
-    if (const std::string fault = read_cells(translation->text, languages); !fault.empty())
-      reject("{}: {}", place, fault);
-  }
-  for (Cell& language : languages) {
-    language.column.insert(0, kTranslationPrefix);
-    record.cells.push_back(std::move(language));
+    for (Cell& language : cells_inside(*translation, place)) {
+      language.column.insert(0, kTranslationPrefix);
+      record.cells.push_back(std::move(language));
+    }
   }
   if (!options.prompt_template.empty())
     record.cells.push_back(

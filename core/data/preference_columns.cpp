@@ -44,10 +44,7 @@ class Chooser {
   }
 
  private:
-  std::string found(std::string_view name) const {
-    const auto index = find_column(columns_, name);
-    return index ? columns_[*index] : "";
-  }
+  std::string found(std::string_view name) const { return matching_column(columns_, name); }
 
   // The column that an option names, or else the first of the usual ones that is not `taken`.
   std::string chosen_among(const std::string& option, Names usual, const std::string& taken = "") const {

@@ -64,9 +64,11 @@ std::optional<PlacedRow> TextRowReader::next_record() {
     return row;
   }
   const auto derive = [&] { add_derived_cells(record_, options_, request_.rows.format, row.place); };
-  // A fault in the first row is the whole file's.
-  if (!layout_) derive();
-  if (layout_) row.fault = fault_in(derive);
+  if (layout_) {
+    row.fault = fault_in(derive);
+  } else {
+    derive();  // a fault in the first row is the whole file's
+  }
   if (!row.fault.empty()) return row;
   row.may_be_header = !layout_ && !records_->has_names();
   const RowLayout& layout = layout_ ? *layout_ : decide_layout(row);
@@ -101,10 +103,10 @@ void TextRowReader::finish_file() {
     const std::string description = records_->format() + ", " + layout_->description();
     if (std::ranges::count(descriptions_, description) == 0) descriptions_.push_back(description);
   }
-  std::vector<LineWarning> warnings;
-  if (records_) warnings = records_->warnings();
+  if (records_) {
+    for (const auto& [line, text] : records_->warnings()) warnings_.push_back({file_, line, text});
+  }
   if (passages_) plain_text_lines_ += passages_->lines().line_number();
-  for (const auto& [line, text] : warnings) warnings_.push_back({file_, line, text});
   finished_bytes_ += bytes_of_open_file();
   records_.reset();
   passages_.reset();

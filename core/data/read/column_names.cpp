@@ -19,6 +19,11 @@ std::optional<size_t> find_column(ColumnNames columns, std::string_view wanted) 
   return position && *position < columns.size() ? position : std::nullopt;
 }
 
+std::string matching_column(ColumnNames columns, std::string_view wanted) {
+  const std::optional<size_t> index = find_column(columns, wanted);
+  return index ? columns[*index] : "";
+}
+
 bool is_usual_column(std::string_view name) {
   using namespace usual_columns;
   const std::string lower = ascii_lower(name);

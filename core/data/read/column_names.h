@@ -66,6 +66,8 @@ inline constexpr auto kChats = std::to_array<std::string_view>({"messages", "con
 
 // The exact name wins over one in another letter case, and that over a position, counted from 0.
 std::optional<size_t> find_column(ColumnNames columns, std::string_view wanted);
+// The name of the column that find_column finds. Empty when it finds none.
+std::string matching_column(ColumnNames columns, std::string_view wanted);
 std::optional<size_t> as_position(std::string_view wanted);
 bool is_usual_column(std::string_view name);
 

@@ -43,8 +43,7 @@ class JsonArrayReader final : public RecordReader {
 
   // Returns false at the end of the file.
   bool skip_blanks() {
-    while (has_more() && kJsonBlanks.find(unread_.front()) != std::string_view::npos)
-      unread_.remove_prefix(1);
+    while (has_more() && kBlanks.find(unread_.front()) != std::string_view::npos) unread_.remove_prefix(1);
     return !unread_.empty();
   }
 

@@ -9,9 +9,6 @@
 // A row that is one JSON object, as JSON Lines, JSON arrays and the Parquet module give it.
 namespace ringtune {
 
-// Ctrl-Z ends files that DOS tools have copied.
-inline constexpr std::string_view kJsonBlanks = " \t\n\f\x1A";
-
 // Reads the members of one JSON object. Returns what is wrong with it; nothing when it is sound.
 std::string read_cells(std::string_view object, std::vector<Cell>& cells);
 

@@ -23,7 +23,7 @@ class JsonlReader final : public RecordReader {
 
   bool next(Record& record) override {
     while (lines_.next(line_)) {
-      const size_t last = line_.find_last_not_of(kJsonBlanks);
+      const size_t last = line_.find_last_not_of(kBlanks);
       if (last == std::string::npos) continue;
       record.line = lines_.line_number();
       record.fault = parse(std::string_view(line_).substr(0, last + 1), record.cells);
@@ -38,7 +38,7 @@ class JsonlReader final : public RecordReader {
 
  private:
   std::string parse(std::string_view line, std::vector<Cell>& cells) const {
-    const std::string_view content = line.substr(line.find_first_not_of(kJsonBlanks));
+    const std::string_view content = line.substr(line.find_first_not_of(kBlanks));
     if (!content.starts_with('{')) return std::string(why_no_object(content));
     const std::string fault = read_cells(line, cells);
     return fault.empty() ? ""

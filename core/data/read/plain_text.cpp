@@ -13,9 +13,7 @@ constexpr size_t kContextBytes = 256;  // more than any word or token, on each s
 constexpr size_t kSearchBytes = 256;
 constexpr size_t kBytesToCut = kPassageBytes + kSearchBytes + 2 * kContextBytes;
 
-bool is_blank(std::string_view text) {
-  return text.find_first_not_of(" \t\n\f\x1A") == std::string_view::npos;
-}
+bool is_blank(std::string_view text) { return text.find_first_not_of(kBlanks) == std::string_view::npos; }
 
 size_t character_start(std::string_view text, size_t offset) {
   while (text::is_continuation(text[offset])) --offset;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/data/read/format.h"
@@ -13,6 +14,8 @@ namespace ringtune {
 
 inline constexpr int64_t kMaxRowBytes = 64 * kMiB;
 inline constexpr size_t kMaxColumns = 10'000;
+// Ctrl-Z ends files that DOS tools have copied.
+inline constexpr std::string_view kBlanks = " \t\n\f\x1A";
 
 struct Cell {
   // A field of a CSV or TSV file is text that may also spell a number.

@@ -5,6 +5,7 @@
 
 #include "core/options/field.h"
 #include "core/support/json.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 
@@ -36,8 +37,7 @@ double amount_of(const Setting& setting) {
 }
 
 bool is_file_format(const std::string& name) {
-  return std::ranges::count(split_words("json jsonl ndjson csv tsv tab parquet pq arrow text txt gz"), name) >
-         0;
+  return is_among(name, "json jsonl ndjson csv tsv tab parquet pq arrow text txt gz");
 }
 
 const Setting* find_set(const SettingMap& settings, std::string_view name) {

@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "core/support/error.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {

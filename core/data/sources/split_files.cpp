@@ -46,9 +46,9 @@ bool keeps_rows_in_data(const Path& folder) {
 bool mentions_a_split(const Path& entry) {
   std::string name = ascii_lower(entry.filename().string());
   std::ranges::replace_if(name, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
-  const Words usual = split_words("train training test testing val valid validation dev eval evaluation");
-  return std::ranges::any_of(split_words(name),
-                             [&](const std::string& word) { return std::ranges::count(usual, word) > 0; });
+  return std::ranges::any_of(split_words(name), [](const std::string& word) {
+    return is_among(word, "train training test testing val valid validation dev eval evaluation");
+  });
 }
 
 }  // namespace

@@ -9,16 +9,14 @@
 
 #include "core/support/error.h"
 #include "core/support/units.h"
+#include "kernels/ops/random.h"
 
 namespace ringtune {
 namespace {
 
-// SplitMix64's finaliser. The standard library's shuffles differ between implementations.
-uint64_t mixed(uint64_t bits) {
-  bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
-  return bits ^ bits >> 31U;
-}
+// Hashes a number by itself: with the largest index, derive_key adds nothing to the key before it mixes. The
+// standard library's shuffles would differ between implementations.
+uint64_t mixed(uint64_t bits) { return derive_key(bits, std::numeric_limits<uint64_t>::max()); }
 
 // The row's first sequence as bytes, which point into the mapped file.
 std::string_view text_of(const Row& row) {
@@ -74,7 +72,7 @@ std::vector<Stratum> shuffled_strata(std::span<const Kin> kin, uint64_t seed) {
   // Overlapping windows draw the same random number, so that few of them lie on a border between the two
   // parts.
   const auto lot = [&, start = mixed(seed)](int64_t index) {
-    return mixed(start + static_cast<uint64_t>(kin[index].first_window + 1) * 0x9E3779B97F4A7C15U);
+    return derive_key(start, static_cast<uint64_t>(kin[index].first_window));
   };
   std::vector<Stratum> strata;
   for (auto& [label, rows] : rows_of_label) {
