@@ -84,8 +84,8 @@ ChatEncoder::ChatEncoder(const Tokenizer& tokenizer, EncodingRules rules, const 
   template_ends_turns_ = found.has_value();
 }
 
-// Some tokenizers split white space at a text's end otherwise than before a word, which is what follows here.
-// The tokenizer adds nothing: a BOS is the template's to write.
+// Some tokenizers split white space differently at a text's end and before a word. An answer will follow, so
+// the prompt is tokenised with a letter after it. No BOS is added, since the template writes its own.
 std::vector<TokenId> ChatEncoder::ids_of_prompt(const std::string& prompt) const {
   std::vector<TokenId> ids = tokenizer_.encode(prompt + 'x', false);
   if (ids.empty() || tokenizer_.token_of(ids.back()) != "x") return tokenizer_.encode(prompt, false);

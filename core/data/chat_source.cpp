@@ -44,8 +44,7 @@ ChatSource named_source(const std::string& option) {
   }
   reject(
       "chat_template is \"{:.200}\", which {}. Give a Jinja file, a model's folder or Hub name with "
-      "chat_template.jinja "
-      "or tokenizer_config.json, or the template's text.",
+      "chat_template.jinja or tokenizer_config.json, or the template's text.",
       option, exists(path, ignored) ? "holds no chat template" : "is neither a local path nor a template");
 }
 

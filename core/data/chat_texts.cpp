@@ -123,7 +123,7 @@ class ChatWriter {
     fault("it has no place for the reasoning of message {}", index + 1);
   }
 
-  // With assistant_only_loss off: all from the completion's start.
+  // The text from the completion's start to the end. All of it is trained when assistant_only_loss is off.
   Span rest_of(const ChatText& text, const Conversation& chat, const Rendering& rendering,
                const AnswerFinder& finder) const {
     const size_t end = text.text.size();

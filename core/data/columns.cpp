@@ -149,8 +149,7 @@ class Chooser {
     }
     reject(
         "{}: the row's columns are {}, and {}. Set source_lang and target_lang to two of its languages. If "
-        "the "
-        "model's codes are others, also name the two columns with prompt_column and completion_column.",
+        "the model's codes are others, also name the two columns with prompt_column and completion_column.",
         place_, column_list(columns_), code.empty() ? "no direction was given" : "none is for " + code);
   }
 
@@ -264,8 +263,7 @@ void reject_missing_column(ColumnNames columns, std::string_view wanted, const s
 void reject_preference(std::string_view column, const std::string& place) {
   reject(
       "{}: the row has \"{}\", so it is preference data. To learn the preference, run `ringtune dpo` or set "
-      "task "
-      "to dpo, with a decoder. To train on the preferred answers alone, name their column with "
+      "task to dpo, with a decoder. To train on the preferred answers alone, name their column with "
       "completion_column or messages_column.",
       place, column);
 }

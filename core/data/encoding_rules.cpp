@@ -48,7 +48,7 @@ EncodingRules rules_for(const DataOptions& options, const DataRequest& request, 
   const int64_t window_length = options.max_length.value_or(std::min(kDefaultWindowLength, max_length));
   // As in TRL, all that follows the prompt of a preference row is scored.
   const bool is_answer_whole = is_preference(request.rows.format);
-  // Half a text would be scored for what the whole deserves.
+  // A reward model's long rows are dropped, since a cut text would get the score that the whole deserves.
   const bool drops = request.rows.scores_whole_texts && options.max_length && !options.is_truncation_given;
   return {.request = request,
           .eos = choose_eos(options, model, request.rows.format),

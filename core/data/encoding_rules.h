@@ -22,7 +22,7 @@ struct EncodingRules {
   int64_t embedding_rows = 0;
   int64_t window_length = 0;  // of plain text
   int64_t text_stride = 0;
-  bool may_cut_answers = false;  // or the question of a prompt: only when the user has asked for a cut
+  bool may_cut_answers = false;  // and prompts; only when the user has asked for a cut
   std::string source_prefix;
   std::optional<int64_t> max_prompt_length;
   std::optional<int64_t> max_completion_length;

@@ -15,7 +15,7 @@ namespace {
 
 using Kind = Cell::Kind;
 
-constexpr std::string_view kJoint = "\x1F";
+constexpr std::string_view kSeparator = "\x1F";
 
 Cell member(const Cell& whole, Kind kind, std::string text) { return {whole.column, kind, std::move(text)}; }
 
@@ -70,8 +70,7 @@ bool are_flags(std::span<const Cell> members, const std::string& place) {
   if (members[0].text != members[1].text) return false;
   reject(
       "{}: \"{}\" seems to have a 1 or a 0 for each of two labels, but [0, 1] could also name both. Write "
-      "1.0 and "
-      "0.0, or the labels' names.",
+      "1.0 and 0.0, or the labels' names.",
       place, members[0].column);
 }
 
@@ -79,12 +78,13 @@ bool are_flags(std::span<const Cell> members, const std::string& place) {
 
 std::vector<std::string> members_of(std::string_view label_set) {
   std::vector<std::string> members;
-  for (const auto name : std::views::split(label_set, kJoint)) members.emplace_back(name.begin(), name.end());
+  for (const auto name : std::views::split(label_set, kSeparator))
+    members.emplace_back(name.begin(), name.end());
   return members;
 }
 
 std::string as_label_set(const std::set<std::string>& members) {
-  return fmt::to_string(fmt::join(members, kJoint));
+  return fmt::to_string(fmt::join(members, kSeparator));
 }
 
 std::optional<std::string> label_set_in(const Cell& cell, const LabelReader& reader,

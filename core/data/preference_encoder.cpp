@@ -21,8 +21,7 @@ EncodedRow whole_answer(const RowEncoder& encoder, TextRow text, const std::stri
   if (rows.size() > 1) {
     reject(
         "{}: an answer has several turns, and the chat template drops parts of the earlier ones, so it "
-        "cannot "
-        "be scored whole. Move all turns but the last into the prompt.",
+        "cannot be scored whole. Move all turns but the last into the prompt.",
         place);
   }
   return std::move(rows.front());

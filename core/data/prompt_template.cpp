@@ -45,8 +45,7 @@ std::string filled_template(const std::string& text, const Record& record, const
     if (!index) {
       reject(
           "{}: prompt_template has {{{}}}, and the row has no such column (its columns: {}). Correct one of "
-          "them; for rows "
-          "that hold the whole prompt, set prompt_column.",
+          "them; for rows that hold the whole prompt, set prompt_column.",
           place, name, column_list(columns));
     }
     const Cell& cell = record.cells[*index];

@@ -106,7 +106,7 @@ Ids RowEncoder::with_start(std::string_view text) const {
   return framed({.before = start}, ids);
 }
 
-// A first token is never a target, so one must precede the answer. EOS is what parts texts in pretraining.
+// A first token is never a target, so one must precede the answer. EOS separates texts in pretraining.
 Ids RowEncoder::ids_of_prompt(std::string_view prompt) const {
   const Ids ids = with_start(prompt);
   return ids.empty() ? Ids{eos_.id} : ids;

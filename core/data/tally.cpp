@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMostLabels = 100'000;
 
-// `rows` is such as "3 rows of 100, first here".
+// `rows` is such as "3 rows of 100, the first here".
 std::string warning_for(Remark remark, const std::string& rows, const EncodingRules& rules) {
   const bool is_seq2seq = rules.request.rows.format == RowFormat::kSourceAndTarget;
   const std::string_view kept_part = rules.truncation == Truncation::kKeepEnd ? "last" : "first";

@@ -30,7 +30,7 @@ std::optional<Number> number_in(std::string_view field) {
   if (field.size() > 32 || field.find_first_not_of("0123456789-.,") != std::string_view::npos)
     return std::nullopt;
   std::string digits(field);
-  // A comma parts thousands if three digits follow it, and otherwise decimals.
+  // A comma separates thousands if three digits follow it, and otherwise decimals.
   if (const size_t comma = digits.rfind(',');
       comma != std::string::npos && digits.find('.') == std::string::npos &&
       (comma + 4 != digits.size() || digits.starts_with("0,") || digits.starts_with("-0,")))

@@ -69,7 +69,7 @@ void settle_data_source(Options& options, const SettingMap& settings, IgnoredNot
   if (std::ranges::any_of(sources, &Setting::is_flag))
     std::erase_if(sources, [](const Setting* source) { return !source->is_flag(); });
 
-  // A summary's options have a mixture beside the files that it came to.
+  // Options read from a summary.json hold data_mixture too, which a flag must replace as well.
   const auto mixture = settings.find("data_mixture");
   if (mixture != settings.end() && !mixture->second.is_flag() && !sources.empty() &&
       sources.front()->is_flag())

@@ -93,7 +93,7 @@ Found find_split(const DatasetSource& part, const std::string& split, const std:
           fmt::format("no file or subfolder of {} is named after the split \"{}\"", part.name, split)};
 }
 
-// A split that is missing is rejected with `advice`, or without any left out.
+// A missing split is rejected with `advice`. If that is empty, the split is skipped.
 std::vector<RowSelection::Slice> slices_of(const DatasetSource& source, const std::string& written,
                                            std::string_view advice, const std::string& cache_dir,
                                            const std::string& place) {

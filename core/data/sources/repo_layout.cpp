@@ -198,8 +198,7 @@ FilesBySplit splits_of_repository(const Words& paths, const std::string& card, c
   if (!config.unread_setting.empty()) {
     reject(
         "{} asks for its files to be read with the setting \"{}\", which ringtune lacks. Save its rows as "
-        "JSON Lines "
-        "with the datasets library, and pass them as train_file.",
+        "JSON Lines with the datasets library, and pass them as train_file.",
         part.name, config.unread_setting);
   }
   FilesBySplit splits = config.globs.empty() ? splits_by_name(paths, config.data_dir) : FilesBySplit();
@@ -227,8 +226,7 @@ FilesBySplit splits_of_converted_copy(const Words& paths, const DatasetSource& p
   if (std::ranges::any_of(splits, [](const auto& split) { return split.first.starts_with("partial-"); })) {
     reject(
         "{} can be read only from the Hub's copy in Parquet, which stops short of its end. Save its rows as "
-        "JSON Lines "
-        "with the datasets library, and pass them as train_file.",
+        "JSON Lines with the datasets library, and pass them as train_file.",
         part.name);
   }
   return splits;

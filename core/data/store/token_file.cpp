@@ -20,7 +20,7 @@ constexpr size_t kTrailerBytes = 2 * kWord;
 
 size_t padded(size_t bytes) { return (bytes + kWord - 1) / kWord * kWord; }
 
-// Every start reads the whole file, so this must run at the speed of memory. Each step is a bijection of the
+// Every run reads the whole file, so this must run at the speed of memory. Each step is a bijection of the
 // sum, so a change to one word always shows. The constant term keeps a file of zeros from passing.
 uint64_t add_to_checksum(uint64_t sum, Bytes bytes) {
   for (size_t offset = 0; offset < bytes.size(); offset += kWord) {

@@ -12,8 +12,7 @@
 
 // The file behind a Dataset. It is written in one pass, in the machine's byte order:
 // - Rows. Each has its index, label, value, prompt tokens, carried text, repeated tokens, whether it
-// continues
-//   a chat, and a count of sequences. Each sequence is an array of ids and one of trained flags.
+//   continues a chat, and a count of sequences. Each sequence is an array of ids and one of trained flags.
 // - A summary: the EOS id, two counts of rows, the prompts' style, the counted notes and the counted labels.
 // - A trailer: where the summary starts, and a checksum of all that precedes the checksum.
 // Numbers have 64 bits. An array is its length and then its elements, padded to a multiple of 8 bytes.
