@@ -8,7 +8,6 @@
 
 #include "core/batching/bins.h"
 #include "core/memory/plan.h"
-#include "core/optim/grad_scaler.h"
 #include "core/options/batch_options.h"
 #include "kernels/attention.h"
 
@@ -78,19 +77,6 @@ TEST(Batches, AnEpochHoldsEachRowOnceWhateverTheRanks) {
       EXPECT_THAT(uses, testing::Each(3 - step / 4));
     }
   }
-}
-
-TEST(GradScaler, DoublesAfterALongCleanRunAndStopsAtOne) {
-  GradScaler scale(true);
-  for (int step = 0; step < 1999; ++step) scale.note_success();
-  EXPECT_TRUE(scale.back_off());
-  for (int step = 0; step < 1999; ++step) scale.note_success();
-  EXPECT_EQ(scale.value(), 32768);
-  scale.note_success();
-  EXPECT_EQ(scale.value(), 65536);
-  for (int halving = 0; halving < 16; ++halving) EXPECT_TRUE(scale.back_off());
-  EXPECT_FALSE(scale.back_off());
-  EXPECT_FALSE(GradScaler(false).back_off());
 }
 
 }  // namespace

@@ -9,14 +9,10 @@ using testing::DoubleEq;
 using testing::ElementsAre;
 using testing::Optional;
 
-ClassScores score(size_t classes, const std::vector<size_t>& actual, const std::vector<size_t>& predicted) {
-  std::vector<ClassCounts> counts(classes);
-  for (size_t row = 0; row < actual.size(); ++row) {
-    ++counts[actual[row]].actual;
-    ++counts[predicted[row]].predicted;
-    if (actual[row] == predicted[row]) ++counts[actual[row]].correct;
-  }
-  return score_classes(counts);
+ClassScores score(size_t classes, const std::vector<double>& actual, const std::vector<double>& predicted) {
+  std::vector<RowOutcome> outcomes(actual.size());
+  for (size_t row = 0; row < actual.size(); ++row) outcomes[row] = {actual[row], predicted[row]};
+  return score_classes(ConfusionMatrix(outcomes, classes).classes);
 }
 
 // The example in the documentation of scikit-learn's f1_score.
