@@ -137,7 +137,7 @@ void train(const Invocation& invocation) {
   const RunSchedule schedule({options, batches, job->metrics(), state.evaluation},
                              {options.checkpoint(), batches}, batches.total_steps(), state.step);
   const Saver saver(world, *job, weights, whole_state, worker->device(), *resumption);
-  // From here on the loop answers signals. The watchdog would write the summary at the same time as it does.
+  // From here on only the loop answers signals, so that no second thread writes the summary.
   activity::set_has_work_to_save();
   RunOutput output(world, model.facts(), state, saver, *resumption, fingerprints, monitor.get());
   RankSync ranks(world, model.facts().ranks);

@@ -268,7 +268,7 @@ const TaskType& settle_task(const ResolvedJob& job, const Model::Traits& traits,
   return *task;
 }
 
-// Unlike predict, chat takes a model that ringtune has not trained for a chat model.
+// Unlike predict, chat assumes that a model which ringtune has not trained is a chat model.
 void take_chat_defaults(const ResolvedJob& job, Options& options) {
   const TaskType& task = *job.task_type;
   if (!task.generates_text)

@@ -1,5 +1,6 @@
 """Stopping a job, and what --nproc leaves behind."""
 
+import json
 import os
 import signal
 import subprocess
@@ -27,7 +28,7 @@ def test_a_signal_in_the_evaluation_before_step_1_is_told_once(tiny, tmp_path, r
     job = {**tiny.options, "eval_file": tiny.data, "eval_on_start": True, "max_steps": 5, "ranks": ranks}
     process = stop_at(1, tmp_path, signal=signal.SIGTERM, **job)
     assert process.stderr.count("Stopped by SIGTERM") == 1
-    assert read_result(tmp_path).summary["status"] == "stopped"
+    assert json.loads((tmp_path / "summary.json").read_text())["status"] == "stopped"
 
 
 def test_a_signal_in_the_last_step_lets_the_run_finish(tiny, tmp_path):
