@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "models/config_fields.h"
 #include "models/encoder_decoder.h"
 #include "models/families.h"
 

@@ -10,7 +10,7 @@ namespace ringtune {
 // This bound keeps products of sizes within 64 bits.
 inline constexpr int64_t kLargestSize = 16'777'216;
 
-// The config, with what its family assumes where it is silent. Null is not silence.
+// The config, with its family's defaults for the fields that it lacks. A field that is null stays null.
 inline JsonFields with_defaults(const JsonFields& config, std::string_view defaults) {
   Json all = Json::parse(defaults);
   all.update(config.json());
@@ -36,6 +36,13 @@ inline double probability_field(const JsonFields& config, const std::string& key
   const double value = config.get(key, fallback);
   if (value < 0 || value >= 1) config.reject_value(key, "at least 0 and below 1");
   return value;
+}
+
+inline int32_t token_field(const JsonFields& config, const std::string& key, int64_t fallback,
+                           int64_t vocabulary) {
+  const int64_t id = config.get(key, fallback);
+  if (id < 0 || id >= vocabulary) config.reject_value(key, "an id below vocab_size");
+  return static_cast<int32_t>(id);
 }
 
 inline GeluForm gelu_field(const JsonFields& config, const std::string& key, const std::string& fallback) {

@@ -19,6 +19,9 @@ struct DecoderConfig {
                                    const std::function<bool(int64_t)>& by_default) const;
   // Each block's sliding window, or 0 for none.
   std::vector<int64_t> read_windows(const std::function<bool(int64_t)>& slides_by_default) const;
+  RmsNorm declare_norm(Layers& layers, const std::string& module, int64_t size) const {
+    return layers.rms_norm(module, size, norm.epsilon, norm.gain_offset);
+  }
 
   JsonFields json;
   Model::Traits traits;
@@ -28,7 +31,7 @@ struct DecoderConfig {
   double attention_dropout;
   std::optional<int64_t> padding_id;
   HeadCounts heads;
-  RmsNorm norm{};                // the settings of all of them
+  RmsNorm norm{};                // the settings that all its norms share
   std::vector<int64_t> windows;  // by block; 0 for none
   std::vector<bool> rotates;     // by block
   std::vector<RopeSettings> ropes;
@@ -36,7 +39,7 @@ struct DecoderConfig {
   double embedding_scale = 1;
 };
 
-// From the fields of the whole model or of one layer, over `heads` that it has where they are silent.
+// Reads the heads of the whole model, or of one layer. `heads` has the defaults.
 HeadCounts head_counts(const JsonFields& json, HeadCounts heads);
 
 inline std::string block_prefix(int64_t index) { return fmt::format("model.layers.{}.", index); }
@@ -71,6 +74,30 @@ class Decoder : public Model {
   DecoderConfig config_;
   Embedding embed_tokens_;
   bool lm_head_has_bias_;
+};
+
+// A decoder that is only an embedding, its blocks and a last RMSNorm.
+template <class Block>
+class PlainDecoder final : public Decoder {
+ public:
+  template <class Config>
+  explicit PlainDecoder(const Config& config)
+      : Decoder(config), norm_(config.declare_norm(layers(), "model.norm", config.width)) {
+    for (int64_t index = 0; index < config.blocks; ++index)
+      blocks_.emplace_back(layers(), config, index, block_prefix(index));
+  }
+
+  std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
+
+  Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
+                       const ActivationCheckpointing& checkpointing) const override {
+    const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
+    return norm_(pass, through_blocks(pass, checkpointing, blocks_, embed_tokens(pass)));
+  }
+
+ private:
+  std::vector<Block> blocks_;
+  RmsNorm norm_;
 };
 
 }  // namespace ringtune

@@ -57,7 +57,7 @@ class RotaryAttention final : public TokenMixer {
     std::string output_name = "o_proj";
     double output_dropout = 0;
     bool input_has_room = true;  // the block gives its input the input_room
-    bool input_is_kept = false;  // by something else
+    bool input_is_kept = false;  // by another part, so its memory is not counted here
   };
 
   RotaryAttention(Layers& layers, const std::string& module, const Config& config);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "models/config_fields.h"
 #include "models/transformer_block.h"
 
 namespace ringtune {
@@ -34,12 +33,5 @@ class EncoderDecoder : public Model {
   Stack encoder_;
   Stack decoder_;
 };
-
-inline int32_t token_field(const JsonFields& config, const std::string& key, int64_t fallback,
-                           int64_t vocabulary) {
-  const int64_t id = config.get(key, fallback);
-  if (id < 0 || id >= vocabulary) config.reject_value(key, "an id below vocab_size");
-  return static_cast<int32_t>(id);
-}
 
 }  // namespace ringtune

@@ -2,6 +2,7 @@
 #include "models/gemma.h"
 
 #include "models/families.h"
+#include "models/rope_settings.h"
 
 namespace ringtune {
 namespace {
@@ -70,27 +71,6 @@ class Block {
   GatedMlp mlp_;
 };
 
-class Gemma final : public Decoder {
- public:
-  explicit Gemma(const Config& config)
-      : Decoder(config), norm_(config.declare_norm(layers(), "model.norm", config.width)) {
-    for (int64_t index = 0; index < config.blocks; ++index)
-      blocks_.emplace_back(layers(), config, index, block_prefix(index));
-  }
-
-  std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
-
-  Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
-                       const ActivationCheckpointing& checkpointing) const override {
-    const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
-    return norm_(pass, through_blocks(pass, checkpointing, blocks_, embed_tokens(pass)));
-  }
-
- private:
-  std::vector<Block> blocks_;
-  RmsNorm norm_;
-};
-
 }  // namespace
 
 GemmaConfig::GemmaConfig(const JsonFields& fields, std::string family, float gain_offset)
@@ -106,10 +86,8 @@ GemmaConfig::GemmaConfig(const JsonFields& fields, std::string family, float gai
 // Older configs keep the windowed layers' theta apart, and scale only the others.
 JsonFields GemmaConfig::with_rope_of(const std::string& layer_type) const {
   const bool is_full = layer_type == "full_attention";
-  Json rope = json.child("rope_parameters").child(layer_type).json();
-  if (is_full) rope.update(json.child("rope_scaling").json());
-  rope.emplace("rope_theta", is_full ? json.get("rope_theta", 1e6) : json.get("rope_local_base_freq", 1e4));
-  return {{{"rope_parameters", rope}}, fmt::format("{}, for {}", json.place(), layer_type)};
+  const double theta = is_full ? json.get("rope_theta", 1e6) : json.get("rope_local_base_freq", 1e4);
+  return rope_of_layer_type(json, layer_type, theta, /*is_scaled=*/is_full);
 }
 
 std::unique_ptr<Model> declare_gemma2(const JsonFields& json) {
@@ -118,7 +96,7 @@ std::unique_ptr<Model> declare_gemma2(const JsonFields& json) {
                 "Gemma2", /*period=*/2);
   config.attention.attention.soft_cap = cap_field(config.json, "attn_logit_softcapping");
   config.add_rope(config.json, config.heads.size);
-  return std::make_unique<Gemma>(config);
+  return std::make_unique<PlainDecoder<Block>>(config);
 }
 
 std::unique_ptr<Model> declare_gemma3(const JsonFields& json) {
@@ -128,7 +106,7 @@ std::unique_ptr<Model> declare_gemma3(const JsonFields& json) {
   config.attention.head_norm = config.norm;
   for (const char* type : {"full_attention", "sliding_attention"})
     config.add_rope(config.with_rope_of(type), config.heads.size);
-  return std::make_unique<Gemma>(config);
+  return std::make_unique<PlainDecoder<Block>>(config);
 }
 
 }  // namespace ringtune

@@ -8,10 +8,7 @@ namespace ringtune {
 struct GemmaConfig : DecoderConfig {
   GemmaConfig(const JsonFields& fields, std::string family, float gain_offset);
 
-  RmsNorm declare_norm(Layers& layers, const std::string& module, int64_t size) const {
-    return layers.rms_norm(module, size, norm.epsilon, norm.gain_offset);
-  }
-  // The config as a model would have it whose only RoPE is that of this type of layer.
+  // A config that has only the RoPE of this type of layer.
   JsonFields with_rope_of(const std::string& layer_type) const;
 
   GatedMlp::Config mlp;

@@ -5,17 +5,13 @@
 namespace ringtune {
 namespace {
 
-RmsNorm declare_norm(Layers& layers, const LlamaConfig& config, const std::string& module) {
-  return layers.rms_norm(module, config.width, config.norm.epsilon, config.norm.gain_offset);
-}
-
 class Block {
  public:
-  Block(Layers& layers, const LlamaConfig& config, int64_t index)
-      : input_layernorm_(declare_norm(layers, config, block_prefix(index) + "input_layernorm")),
+  Block(Layers& layers, const LlamaConfig& config, int64_t index, const std::string& prefix)
+      : input_layernorm_(config.declare_norm(layers, prefix + "input_layernorm", config.width)),
         self_attn_(config.mixer(layers, index)),
         post_attention_layernorm_(
-            declare_norm(layers, config, block_prefix(index) + "post_attention_layernorm")),
+            config.declare_norm(layers, prefix + "post_attention_layernorm", config.width)),
         mlp_(config.feed_forward(layers, index)) {}
 
   Tensor operator()(const Pass& pass, const Rotations& rotations, const Tensor& x) const {
@@ -49,26 +45,6 @@ class Block {
   std::unique_ptr<FeedForward> mlp_;
 };
 
-class Llama final : public Decoder {
- public:
-  explicit Llama(const LlamaConfig& config)
-      : Decoder(config), norm_(declare_norm(layers(), config, "model.norm")) {
-    for (int64_t index = 0; index < config.blocks; ++index) blocks_.emplace_back(layers(), config, index);
-  }
-
-  std::vector<BlockCost> block_costs() const override { return costs_of(blocks_); }
-
-  Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
-                       const ActivationCheckpointing& checkpointing) const override {
-    const Pass pass{compute, streams.front(), checkpointing.mlp_tile_tokens};
-    return norm_(pass, through_blocks(pass, checkpointing, blocks_, embed_tokens(pass)));
-  }
-
- private:
-  std::vector<Block> blocks_;
-  RmsNorm norm_;
-};
-
 }  // namespace
 
 LlamaConfig::LlamaConfig(const JsonFields& fields, std::string family,
@@ -95,7 +71,7 @@ std::unique_ptr<FeedForward> LlamaConfig::feed_forward(Layers& layers, int64_t b
 }
 
 std::unique_ptr<Model> declare_llama_like(const LlamaConfig& config) {
-  return std::make_unique<Llama>(config);
+  return std::make_unique<PlainDecoder<Block>>(config);
 }
 
 std::unique_ptr<Model> declare_llama(const JsonFields& json) {

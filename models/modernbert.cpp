@@ -57,13 +57,6 @@ std::vector<bool> windowed_blocks(const JsonFields& json) {
   return windowed;
 }
 
-JsonFields rope_of(const JsonFields& json, const std::string& layer_type, double theta) {
-  Json rope = json.child("rope_parameters").child(layer_type).json();
-  rope.update(json.child("rope_scaling").json());
-  rope.emplace("rope_theta", theta);
-  return {{{"rope_parameters", rope}}, fmt::format("{}, for {}", json.place(), layer_type)};
-}
-
 // Gives each token its row's mean. Only the first token's is read, so only that one has a gradient.
 Tensor row_means(const Pass& pass, const Tensor& x) {
   const PackedSequences& tokens = pass.tokens;
@@ -94,11 +87,8 @@ class ModernBert final : public Model {
         dropout_("embedded", probability_field(json, "embedding_dropout")),
         pools_by_mean_(json.get<std::string>("classifier_pooling", "cls") == "mean") {
     if (!pools_by_mean_) require_value<std::string>(json, "classifier_pooling", "cls");
-    const double global_theta = json.get("global_rope_theta", 160'000.0);
-    ropes_ = {rope_settings(rope_of(json, "full_attention", global_theta), block_.heads.size,
-                            traits().max_positions),
-              rope_settings(rope_of(json, "sliding_attention", json.get("local_rope_theta", 10'000.0)),
-                            block_.heads.size, traits().max_positions)};
+    ropes_ = {rope_of("full_attention", json.get("global_rope_theta", 160'000.0)),
+              rope_of("sliding_attention", json.get("local_rope_theta", 10'000.0))};
     for (size_t index = 0; index < windowed_.size(); ++index) {
       TransformerConfig own = block_;
       if (index == 0) own.self_attention.norm.clear();
@@ -138,6 +128,11 @@ class ModernBert final : public Model {
  private:
   LayerNorm norm(const std::string& module) {
     return layers().layer_norm(module, block_.width, block_.norm_epsilon, block_.norm_has_bias);
+  }
+
+  RopeSettings rope_of(const std::string& layer_type, double theta) const {
+    return rope_settings(rope_of_layer_type(json_, layer_type, theta, /*is_scaled=*/true), block_.heads.size,
+                         traits().max_positions);
   }
 
   JsonFields json_;

@@ -20,7 +20,7 @@ JsonFields with_longrope_by_name(const JsonFields& json) {
 std::unique_ptr<Model> declare_phi3(const JsonFields& json) {
   constexpr std::string_view kDefaults =
       R"({"max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
-                                             "rms_norm_eps": 1e-5, "pad_token_id": 32000})";
+          "rms_norm_eps": 1e-5, "pad_token_id": 32000})";
   LlamaConfig config(with_defaults(with_longrope_by_name(json), kDefaults), "Phi3",
                      /*default_rotary_share=*/1);
   config.attention.is_fused = config.mlp.is_fused = true;

@@ -13,7 +13,7 @@ namespace {
 std::string type_of(const JsonFields& rope) {
   const std::string key = rope.has("rope_type") ? "rope_type" : "type";
   auto type = rope.get<std::string>(key, "default");
-  if (std::ranges::count(split_words("default linear llama3 longrope proportional yarn"), type) == 0)
+  if (!is_among(type, "default linear llama3 longrope proportional yarn"))
     rope.reject_value(
         key, "default, linear, llama3, longrope, proportional or yarn: no other RoPE scaling is supported");
   return type;
@@ -108,6 +108,14 @@ class Yarn {
 // transformers 4's field replaces version 5's entirely, theta included.
 JsonFields rope_fields(const JsonFields& config) {
   return config.child(config.child("rope_scaling").json().empty() ? "rope_parameters" : "rope_scaling");
+}
+
+JsonFields rope_of_layer_type(const JsonFields& config, const std::string& layer_type, double theta,
+                              bool is_scaled) {
+  Json rope = config.child("rope_parameters").child(layer_type).json();
+  if (is_scaled) rope.update(config.child("rope_scaling").json());
+  rope.emplace("rope_theta", theta);
+  return {{{"rope_parameters", rope}}, fmt::format("{}, for {}", config.place(), layer_type)};
 }
 
 RopeSettings rope_settings(const JsonFields& config, int64_t head_size, int64_t max_positions,

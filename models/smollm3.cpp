@@ -7,7 +7,7 @@ namespace ringtune {
 std::unique_ptr<Model> declare_smollm3(const JsonFields& json) {
   constexpr std::string_view kDefaults =
       R"({"max_position_embeddings": 32768, "num_key_value_heads": 4, "rope_theta": 2e6,
-                                             "tie_word_embeddings": true, "pad_token_id": 128004})";
+          "tie_word_embeddings": true, "pad_token_id": 128004})";
   LlamaConfig config(with_defaults(json, kDefaults), "SmolLM3");
   config.attention.qkv_bias = config.attention.output_bias = json.get("attention_bias", false);
   config.mlp.has_bias = json.get("mlp_bias", false);

@@ -34,7 +34,7 @@ Experts declare_experts(Layers& layers, const std::string& prefix, const SparseM
   return {declare_matrices(layers, prefix, config, "gate_up_proj", {gate, up}, 2 * experts.inner_width,
                            experts.width),
           declare_matrices(layers, prefix, config, "down_proj", {down}, experts.width, experts.inner_width),
-          experts.activation, experts.per_token};
+          kSwiGlu, experts.per_token};
 }
 
 }  // namespace

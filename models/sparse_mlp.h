@@ -12,7 +12,6 @@ struct ExpertsConfig {
   int64_t inner_width;
   int64_t count;
   int64_t per_token;
-  GluActivation activation = kSwiGlu;
 };
 
 // Reads how many experts there are, and how many a token goes to.

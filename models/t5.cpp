@@ -1,6 +1,7 @@
 // T5 and Flan-T5. They have no positions, only a learned bias on each score for the distance to its key.
 #include <cmath>
 
+#include "models/config_fields.h"
 #include "models/encoder_decoder.h"
 #include "models/families.h"
 

@@ -16,8 +16,8 @@ struct TransformerConfig {
   // The modules of one part of a block. Their names follow the block's prefix.
   struct Part {
     std::string name;  // of an attention module; it keys its dropout
-    std::vector<std::string>
-        inputs;  // q, k and v; the MLP's first layer; or its gate and up. They may be one
+    // Attention's q, k and v, or the MLP's first layer or its gate and up. They may be one fused module.
+    std::vector<std::string> inputs;
     std::string output;
     std::string norm;    // empty for none
     double dropout = 0;  // of the part's result
