@@ -28,8 +28,7 @@ std::vector<float> given_weights(const std::vector<std::string>& entries,
         (sign == std::string::npos && entries.size() != classes.size())) {
       reject(
           "class_weights has \"{}\". Give balanced alone, entries such as {}=2.5, or a number for each of "
-          "the {} "
-          "classes. A weight is from 0.000001 to 1000000.",
+          "the {} classes. A weight is from 0.000001 to 1000000.",
           entry, classes.front(), classes.size());
     }
     const size_t own =

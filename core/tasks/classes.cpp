@@ -13,7 +13,7 @@
 namespace ringtune {
 namespace {
 
-// Labels that their file names are not taken for the indices of a head with other names.
+// Labels that have names in their file's metadata are never indices into a head with other names.
 bool may_be_indices(std::span<const LabelUse> labels, const Classes& classes) {
   return classes.names == numbered("LABEL_", std::ssize(classes.names)) ||
          std::ranges::none_of(labels, [](const LabelUse& label) { return label.number >= 0; });

@@ -3,6 +3,7 @@
 #include "core/options/model_options.h"
 #include "core/tasks/class_task.h"
 #include "core/tasks/cross_entropy_loss.h"
+#include "core/tasks/hub_names.h"
 
 namespace ringtune {
 namespace {
@@ -99,20 +100,13 @@ class Classification final : public ClassTask {
 
 }  // namespace
 
-extern const TaskType kClassification{
-    .name = "classification",
-    .purpose = "classification",
-    .rows = {RowFormat::kLabelledText},
-    .problem_type = kOneOfManyProblem,
-    .own_options = "class_weights label_smoothing_factor",
-    .hub = {.peft_task_type = "SEQ_CLS",
-            .architecture = "ForSequenceClassification",
-            .auto_class = "SequenceClassification",
-            .pipeline_tag = "text-classification",
-            .imports = "import json\n",
-            .set_up =
-                "labels = json.load(open(f\"{folder}/ringtune.json\", encoding=\"utf-8\"))[\"labels\"]\n",
-            .base_arguments = "    id2label=dict(enumerate(labels)),\n    ignore_mismatched_sizes=True,\n"},
-    .create = create_task<Classification>};
+extern const TaskType kClassification{.name = "classification",
+                                      .purpose = "classification",
+                                      .rows = {RowFormat::kLabelledText},
+                                      .problem_type = kOneOfManyProblem,
+                                      .own_options = "class_weights label_smoothing_factor",
+                                      .hub = classifier_names("    id2label=dict(enumerate(labels)),\n"
+                                                              "    ignore_mismatched_sizes=True,\n"),
+                                      .create = create_task<Classification>};
 
 }  // namespace ringtune

@@ -14,7 +14,7 @@
 namespace ringtune {
 namespace {
 
-// What each of TRL's losses is written in.
+// The terms that TRL's losses are built from.
 struct Terms {
   Dual chosen;  // the log-ratios of the model and the reference
   Dual rejected;

@@ -10,7 +10,7 @@ namespace ringtune {
 struct Dual {
   static constexpr size_t kVariables = 3;
 
-  Dual(double constant = 0) : value(constant) {}  // NOLINT(misc-explicit-constructor): a constant is one
+  Dual(double constant = 0) : value(constant) {}  // NOLINT(misc-explicit-constructor): numbers convert to it
   static Dual variable(size_t index, double value) {
     Dual result(value);
     result.slopes.at(index) = 1;

@@ -16,12 +16,25 @@ constexpr HubNames generating_names(HubNames names) {
 inline constexpr HubNames kCausalLmNames =
     generating_names({"CAUSAL_LM", "ForCausalLM", "CausalLM", "text-generation"});
 
-inline constexpr HubNames kOneNumberNames{
-    .peft_task_type = "SEQ_CLS",
-    .architecture = "ForSequenceClassification",
-    .auto_class = "SequenceClassification",
-    .pipeline_tag = "text-classification",
-    .base_arguments =
-        "    num_labels=1,\n    problem_type=\"regression\",\n    ignore_mismatched_sizes=True,\n"};
+constexpr HubNames sequence_head_names(std::string_view base_arguments) {
+  return {.peft_task_type = "SEQ_CLS",
+          .architecture = "ForSequenceClassification",
+          .auto_class = "SequenceClassification",
+          .pipeline_tag = "text-classification",
+          .base_arguments = base_arguments};
+}
+
+// `base_arguments` may use `labels`, the names of the classes.
+constexpr HubNames classifier_names(std::string_view base_arguments) {
+  HubNames names = sequence_head_names(base_arguments);
+  names.imports = "import json\n";
+  names.set_up = "labels = json.load(open(f\"{folder}/ringtune.json\", encoding=\"utf-8\"))[\"labels\"]\n";
+  return names;
+}
+
+inline constexpr HubNames kOneNumberNames = sequence_head_names(
+    "    num_labels=1,\n"
+    "    problem_type=\"regression\",\n"
+    "    ignore_mismatched_sizes=True,\n");
 
 }  // namespace ringtune

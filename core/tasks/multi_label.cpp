@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/data/label_set.h"
 #include "core/options/model_options.h"
 #include "core/tasks/class_task.h"
+#include "core/tasks/hub_names.h"
 #include "core/weights/training_record.h"
 
 namespace ringtune {
@@ -172,16 +174,9 @@ extern const TaskType kMultiLabel{
     .rows = {.format = RowFormat::kLabelledText, .answer_key = "labels", .has_label_sets = true},
     .problem_type = kMultiLabelProblem,
     .own_options = "class_weights label_columns threshold",
-    .hub = {.peft_task_type = "SEQ_CLS",
-            .architecture = "ForSequenceClassification",
-            .auto_class = "SequenceClassification",
-            .pipeline_tag = "text-classification",
-            .imports = "import json\n",
-            .set_up =
-                "labels = json.load(open(f\"{folder}/ringtune.json\", encoding=\"utf-8\"))[\"labels\"]\n",
-            .base_arguments =
-                "    id2label=dict(enumerate(labels)),\n    problem_type=\"multi_label_classification\",\n   "
-                " ignore_mismatched_sizes=True,\n"},
+    .hub = classifier_names("    id2label=dict(enumerate(labels)),\n"
+                            "    problem_type=\"multi_label_classification\",\n"
+                            "    ignore_mismatched_sizes=True,\n"),
     .create = create_task<MultiLabel>};
 
 }  // namespace ringtune

@@ -11,7 +11,7 @@
 
 namespace ringtune {
 
-// The loss of a margin that should be positive, where the share `smoothing` of all margins should not.
+// The loss of a margin that should be positive. `smoothing` is the share of pairs taken to be mislabelled.
 inline Dual logistic_loss(const Dual& margin, double smoothing = 0) {
   return -(1 - smoothing) * log_sigmoid(margin) - smoothing * log_sigmoid(-margin);
 }
@@ -23,7 +23,7 @@ class PreferenceLoss {
     bool reference = false;
     bool kl = false;         // PreferenceRow::kl
     bool prompt = false;     // its tokens are targets too
-    double tail_weight = 1;  // of the tokens by which one answer is the longer
+    double tail_weight = 1;  // of the longer answer's tokens beyond the length of the shorter
   };
 
   // What a loss may have a gradient for.

@@ -19,7 +19,7 @@ struct PreferenceRow {
   double kl = 0;
   double mean_imitated_targets = 1;
 
-  // The targets that a term of supervised tuning learns.
+  // The targets of the loss's supervised term: the prompt's and the first answer's.
   int64_t imitated_targets() const { return prompt_targets + answer_targets[0]; }
 };
 
