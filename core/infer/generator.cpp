@@ -188,7 +188,7 @@ class Round {
     return answer.first_step.row * settings_.num_beams + static_cast<int64_t>(branch);
   }
 
-  // Replaces the cached keys of a sequence that has just become a long one.
+  // LongRoPE has other angles for long sequences, so one that has just become long needs new keys.
   void read_again(const Branch& branch) {
     Example whole{.targets = {{0, 0}}};
     std::vector<TokenId>& ids = whole.sequences.emplace_back();

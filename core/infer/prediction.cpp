@@ -1,7 +1,5 @@
 #include "core/infer/prediction.h"
 
-#include <nlohmann/json.hpp>
-
 #include "core/support/error.h"
 #include "core/support/json.h"
 

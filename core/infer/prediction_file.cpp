@@ -2,23 +2,23 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cctype>
+#include <utility>
 #include <vector>
 
 #include "core/support/json.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {
 
 bool names_csv(const Path& path) {
-  std::string kind = path.extension();
-  std::ranges::transform(kind, kind.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string kind = ascii_lower(path.extension().string());
   if (kind != ".csv" && kind != ".jsonl")
     reject("output_file: {} must end in .jsonl or .csv, which chooses its format.", path.string());
   return kind == ".csv";
 }
 
+// Rejects a file that exists, and makes its folder.
 Path vacant(const Path& path) {
   if (std::error_code absent; exists(std::filesystem::symlink_status(path, absent)))
     reject("output_file: {} exists already. Remove it, or name another file.", path.string());

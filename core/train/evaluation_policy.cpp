@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/metrics/eval_sums.h"
 #include "core/optim/lr_scheduler.h"
 #include "core/options/checkpoint_options.h"
 #include "core/options/output_options.h"

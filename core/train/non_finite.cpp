@@ -13,6 +13,12 @@
 namespace ringtune {
 namespace {
 
+// Both reductions pass NaN on, and need no memory.
+bool is_finite(const Tensor& tensor) {
+  const Tensor values = tensor.detach();
+  return std::isfinite(values.max().item<double>()) && std::isfinite(values.min().item<double>());
+}
+
 std::string name_of_block(std::span<const BlockCost> blocks, size_t index) {
   const size_t stream = blocks[index].stream;
   const auto number = std::ranges::count(blocks.first(index), stream, &BlockCost::stream);
@@ -36,12 +42,6 @@ std::string describe(const NonFiniteRows& rows) {
 }
 
 }  // namespace
-
-// Both reductions pass NaN on, and need no memory.
-bool is_finite(const Tensor& tensor) {
-  const Tensor values = tensor.detach();
-  return std::isfinite(values.max().item<double>()) && std::isfinite(values.min().item<double>());
-}
 
 std::string locate_non_finite(const Parameters& parameters, std::span<const BlockCost> blocks,
                               bool searches_gradients,

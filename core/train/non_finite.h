@@ -11,10 +11,8 @@
 
 namespace ringtune {
 
-bool is_finite(const Tensor& tensor);
-
-// Where one row's numbers stop being finite, as in "in layer 3", or empty if they do not. `pass` sums the
-// row's gradients and shows the blocks to its argument. The sums are zero before and after.
+// Where one row's numbers stop being finite, as in "in layer 3", or empty if they do not. `pass` runs the row
+// forward and backward, and calls its argument for each block. The sums are zero before and after.
 std::string locate_non_finite(const Parameters& parameters, std::span<const BlockCost> blocks,
                               bool searches_gradients,
                               const std::function<void(const ActivationCheckpointing::Inspect&)>& pass);
