@@ -77,8 +77,8 @@ void reject_odd_labels(std::span<const LabelUse> labels) {
     if (means_no_label(spelling_key(label.name), keys, has_metadata)) {
       add("usually means that a row has no label", "Leave");
     } else if (holds_several(label.name, keys)) {
-      add("holds several labels, and multi-label classification is not supported",
-          "Give each row one, or leave");
+      add("holds several labels",
+          "Give each row one, separate them by commas with task multi_label, or leave");
     }
   }
   faults.reject_if_any();

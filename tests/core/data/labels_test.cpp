@@ -66,7 +66,7 @@ TEST(Labels, MarksOfNoLabelAreRefusedButScalesAreNot) {
 TEST(Labels, SeveralInACellAreRefusedButNamesWithPunctuationAreNot) {
   for (const char* several : {"joy,surprise", "fear, joy", "anger;joy", "a|b", "joy/anger", "4,2,7", "3 5"})
     EXPECT_THAT(rejection([&] { classes_for(uses_of({"joy", "anger", several})); }),
-                HasSubstr("several labels"));
+                testing::AllOf(HasSubstr("several labels"), HasSubstr("task multi_label")));
   for (const char* name : {"Food, drink and tobacco", "Sci/Tech", "no joy", "under 1,000 words", "C++"})
     EXPECT_EQ(classes_for(uses_of({"joy", "anger", name})).size(), 3);
 }
