@@ -6,7 +6,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tests.support.paths import built_program
 
@@ -54,6 +54,9 @@ class Workbench:
 
     def use_tokenizer(self, kind):
         self.tokenizer = train_tokenizer(kind)
+        self.save_tokenizer()
+
+    def save_tokenizer(self):
         self.tokenizer.save(str(self.model / "tokenizer.json"))
 
     def use_encoder_decoder(self):
@@ -62,6 +65,15 @@ class Workbench:
 
     def encode(self, text):
         return self.tokenizer.encode(text).ids
+
+    def spell(self, ids):
+        """The text of a byte-level tokenizer's ids, special tokens included."""
+        return decoders.ByteLevel().decode([self.tokenizer.id_to_token(i) for i in ids])
+
+    def save(self, content, name):
+        """Makes a file of this text or these bytes the data."""
+        self.data = self.folder / name
+        self.data.write_bytes(content.encode() if isinstance(content, str) else content)
 
     def write(self, *rows, path=None):
         (path or self.data).write_text("".join(json.dumps(row) + "\n" for row in rows))

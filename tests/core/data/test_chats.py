@@ -7,7 +7,7 @@ import shutil
 
 import jinja2
 import pytest
-from tokenizers import AddedToken, Tokenizer, decoders, normalizers
+from tokenizers import AddedToken, Tokenizer, normalizers
 
 from tests.support.chats import (
     CHATS,
@@ -39,7 +39,7 @@ SPECIAL = {"bos_token": "<s>", "eos_token": "</s>"}
 def use_template(workbench, template, kind="byte_level", tokens=("<end>",)):
     workbench.use_tokenizer(kind)
     workbench.tokenizer.add_special_tokens(list(tokens))
-    workbench.tokenizer.save(str(workbench.model / "tokenizer.json"))
+    workbench.save_tokenizer()
     (workbench.model / "tokenizer_config.json").write_text(json.dumps(SPECIAL | {"chat_template": template}))
 
 
@@ -62,12 +62,8 @@ def reference(tokenizer, template, messages, **variables):
     return encoding.ids, mask
 
 
-def spell(bench, ids):
-    return decoders.ByteLevel().decode([bench.tokenizer.id_to_token(i) for i in ids])
-
-
 def taught(bench, result, row=0):
-    return spell(bench, [i for i, flag in zip(result.ids[row], result.trained[row], strict=True) if flag])
+    return bench.spell([i for i, flag in zip(result.ids[row], result.trained[row], strict=True) if flag])
 
 
 def warning(result, words):
@@ -178,7 +174,7 @@ def test_a_template_without_an_end_of_turn_gains_eos(bench):
 
 def test_text_that_the_tokenizer_changes_keeps_its_mask(bench):
     bench.tokenizer.normalizer = normalizers.NFC()
-    bench.tokenizer.save(str(bench.model / "tokenizer.json"))
+    bench.save_tokenizer()
     bench.write(
         {"messages": chat("e\u0301 one e\u0301", "e\u0301 two o\u0308", "\u1112\u1161", "\u1112\u1161")}
     )
@@ -250,7 +246,7 @@ def test_where_the_template_comes_from(bench):
         result = bench.prepare(*options)
         seen.add(result.fingerprint)
         assert bench.prepare("--chat_template", result.chat_template).ids == result.ids
-        return "".join(spell(bench, ids)[0] for ids in result.ids)
+        return "".join(bench.spell(ids)[0] for ids in result.ids)
 
     use_template(
         bench,
@@ -285,7 +281,7 @@ def test_the_date_is_fixed_and_said(bench):
         {"messages": TWO_TURNS}, {"messages": TWO_TURNS, "chat_template_kwargs": {"date_string": "today"}}
     )
     result = bench.prepare("--chat_template", template)
-    assert [spell(bench, ids).split("<s>")[0] for ids in result.ids] == ["2024-07-26", "today"]
+    assert [bench.spell(ids).split("<s>")[0] for ids in result.ids] == ["2024-07-26", "today"]
     assert "1 row of 2" in warning(result, "26 July 2024")
 
 
@@ -301,7 +297,7 @@ def test_a_role_that_the_template_ignores_is_refused(bench):
         .replace("+ m.content|", "+ (m.content|")
         .replace("content +", "content) +")
     )
-    assert "THREE" in spell(bench, bench.prepare("--chat_template", rewriting).ids[0])
+    assert "THREE" in bench.spell(bench.prepare("--chat_template", rewriting).ids[0])
 
 
 @pytest.mark.parametrize(
@@ -383,7 +379,7 @@ def test_published_templates_give_the_masks_of_their_marked_versions(workbench):
         for messages, ids, trained in zip(rows, result.ids, result.trained, strict=True):
             their_ids, mask = reference(workbench.tokenizer, marked, messages)
             assert ids == their_ids, name
-            disputed = {spell(workbench, [i]) for i, a, b in zip(ids, trained, mask, strict=True) if a != b}
+            disputed = {workbench.spell([i]) for i, a, b in zip(ids, trained, mask, strict=True) if a != b}
             # Where the generation prompt opens a thought, TRL's markers start a token sooner or later.
             opens_a_thought = name.startswith(
                 ("nemotron", "qwen3_5_think", "qwen3_6", "qwen3_8", "qwen3_think")

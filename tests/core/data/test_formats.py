@@ -20,8 +20,7 @@ ARRAY = json.dumps(ROWS, indent=2, ensure_ascii=False)
 
 
 def save(workbench, content, name="data.json"):
-    workbench.data = workbench.folder / name
-    workbench.data.write_bytes(content if isinstance(content, bytes) else content.encode())
+    workbench.save(content, name)
 
 
 def ids_of(workbench, rows):

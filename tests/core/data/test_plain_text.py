@@ -15,8 +15,7 @@ def words(count, seed=0):
 
 
 def save(workbench, text, name="data.txt", encoding="utf-8"):
-    workbench.data = workbench.folder / name
-    workbench.data.write_bytes(text.encode(encoding))
+    workbench.save(text.encode(encoding), name)
 
 
 def joined(rows):
@@ -85,8 +84,7 @@ def test_plain_text_for_other_purposes(workbench):
 
 
 def test_a_fault_in_a_long_line_names_that_line(workbench):
-    workbench.data = workbench.folder / "data.txt.gz"
-    workbench.data.write_bytes(gzip.compress(("a\n" + "é " * 100_000).encode() + b"\xff"))
+    workbench.save(gzip.compress(("a\n" + "é " * 100_000).encode() + b"\xff"), "data.txt.gz")
     assert "data.txt.gz:2: " in workbench.refusal()
 
 
@@ -95,7 +93,7 @@ def test_held_out_windows_share_no_text_with_training(workbench, stride):
     # Each token occurs once, so a shared token is shared text.
     tokens = [f"<{number}>" for number in range(600)]
     workbench.tokenizer.add_tokens(tokens)
-    workbench.tokenizer.save(str(workbench.model / "tokenizer.json"))
+    workbench.save_tokenizer()
     files = [workbench.folder / f"{name}.txt" for name in "abc"]
     for file, part in zip(files, [tokens[:400], tokens[400:], tokens[:400]], strict=True):
         file.write_text("".join(part))

@@ -5,7 +5,6 @@ import json
 import re
 
 import jinja2
-from tokenizers import decoders
 
 from tests.support.chats import TRL_TEMPLATES, needs_trl, reference_rendering
 
@@ -106,12 +105,8 @@ def generation_prompt(template, row):
 @needs_trl
 def test_no_accepted_chat_loses_a_part_of_an_answer(workbench):
     """Run with -s for the counts."""
-
-    def spell(ids):
-        return decoders.ByteLevel().decode([workbench.tokenizer.id_to_token(i) for i in ids])
-
     workbench.tokenizer.add_special_tokens(["<|im_end|>"])
-    workbench.tokenizer.save(str(workbench.model / "tokenizer.json"))
+    workbench.save_tokenizer()
     paths = sorted(TRL_TEMPLATES.glob("*.jinja"))
     accepted = collections.Counter()
     faults = []
@@ -131,7 +126,9 @@ def test_no_accepted_chat_loses_a_part_of_an_answer(workbench):
             names, starts, [*starts[1:], len(data.rows)], prompts.ids, strict=True
         ):
             rows = zip(data.ids[start:end], data.trained[start:end], strict=True)
-            trained = " ".join(spell(i for i, flag in zip(*row, strict=True) if flag) for row in rows)
+            trained = " ".join(
+                workbench.spell(i for i, flag in zip(*row, strict=True) if flag) for row in rows
+            )
             words = re.findall(r"Yes\w+", json.dumps(CHATS[name]).replace(r"\n", " "))
             if sorted(re.findall(r"Yes[A-Z][a-z]+\d?|No[A-Z]\w+", trained)) != sorted(words):
                 faults.append((path.stem, name, trained))
@@ -141,11 +138,13 @@ def test_no_accepted_chat_loses_a_part_of_an_answer(workbench):
                         path.stem,
                         name,
                         "predict starts elsewhere",
-                        spell(prompt)[-60:],
-                        spell(data.ids[end - 1])[-200:],
+                        workbench.spell(prompt)[-60:],
+                        workbench.spell(data.ids[end - 1])[-200:],
                     )
                 )
-            if name in ("plain", *REASONING) and spell(prompt) != generation_prompt(template, row_of(name)):
+            if name in ("plain", *REASONING) and workbench.spell(prompt) != generation_prompt(
+                template, row_of(name)
+            ):
                 faults.append((path.stem, name, "transformers has another prompt"))
     print(f"\n{len(paths)} templates", *(f"{name}: {accepted[name]} accepted" for name in CHATS), sep="\n")
     assert not faults, "\n".join(map(str, faults))

@@ -9,7 +9,6 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tokenizers import decoders
 
 from tests.support.chats import chat, needs_trl, published
 
@@ -35,7 +34,7 @@ def shown(bench, *options, **settings):
     """Each row's text, with what is trained between ⟦ and ⟧."""
 
     def run(is_trained, tokens):
-        text = decoders.ByteLevel().decode([bench.tokenizer.id_to_token(i) for i, _ in tokens])
+        text = bench.spell(i for i, _ in tokens)
         return f"⟦{text}⟧" if is_trained else text
 
     data = bench.prepare(*options, **settings)
@@ -340,7 +339,7 @@ def thoughtful(number):
 @needs_trl
 def test_each_turns_reasoning_is_trained_after_its_own_generation_prompt(bench):
     bench.tokenizer.add_special_tokens(["<|im_end|>", "<｜end▁of▁sentence｜>"])
-    bench.tokenizer.save(str(bench.model / "tokenizer.json"))
+    bench.save_tokenizer()
     bench.write({"messages": thoughtful(1) + thoughtful(2)})
     qwen = "<|im_start|>user\nQ{}<|im_end|>\n<|im_start|>assistant\n".format
     assert shown(bench, "--chat_template", published("qwen3")) == [

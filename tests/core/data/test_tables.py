@@ -27,8 +27,7 @@ def table(rows=ROWS, header=("text", "label"), **dialect):
 
 
 def save(workbench, content, name="data.csv"):
-    workbench.data = workbench.folder / name
-    workbench.data.write_bytes(content.encode() if isinstance(content, str) else content)
+    workbench.save(content, name)
 
 
 def assert_reads(workbench, rows, *options):
