@@ -168,7 +168,8 @@ Span ChatFormat::answer(const Conversation& chat, const Rendering& whole, size_t
 
 void ChatFormat::require_context_in(std::string_view text, const Conversation& chat,
                                     bool add_generation_prompt) const {
-  // A message that is not found may only be rewritten or moved. A trial with a number in its place tells.
+  // A message that is not found may just have been rewritten or moved. The chat is then rendered again with
+  // a number in its place, which shows whether the template writes it.
   Conversation trial = chat;
   std::vector<size_t> doubtful;
   for (size_t index = 0, at = 0; index < chat.messages.size(); ++index) {

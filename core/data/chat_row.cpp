@@ -37,7 +37,7 @@ Value as_list(const Value& object) {
 std::optional<Value> structure_in(const Cell* cell, Kind kind, const std::string& place) {
   if (cell == nullptr || cell->kind == Cell::Kind::kNull || chat::stripped(cell->text).empty())
     return std::nullopt;
-  // Each value takes hundreds of bytes once it is built. A count of bytes also covers JSON in strings.
+  // Each value takes hundreds of bytes once it is built. Counting punctuation covers JSON in strings too.
   constexpr int64_t kMostValues = 1'000'000;
   if (std::ranges::count_if(cell->text, [](char byte) { return byte == ',' || byte == '[' || byte == '{'; }) >
       kMostValues) {
