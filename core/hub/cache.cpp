@@ -1,7 +1,6 @@
 #include "core/hub/cache.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,7 +116,7 @@ Path RepoCache::add(const std::string& commit, const std::string& file, const st
 
   const File lock(locks_ / (etag + ".lock"), O_RDWR | O_CREAT);
   fchmod(lock.descriptor(), 0664);  // the other users of a shared cache must be able to wait for it
-  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (lock.try_lock() == File::Lock::kHeldByAnother) {
     log::note(fmt::format("Waiting for another process that is downloading {}.", file));
   }
   lock.lock();

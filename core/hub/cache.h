@@ -17,7 +17,7 @@ namespace ringtune {
 // and ringtune adds listings/COMMIT, which names all files of a data set. Callers have validated every name.
 class RepoCache {
  public:
-  RepoCache(const Path& cache, const std::string& repo, RepoKind kind = RepoKind::kModel);
+  RepoCache(const Path& cache, const std::string& repo, RepoKind kind);
 
   // The commit that `revision` stands for, if the cache knows anything of its files.
   std::optional<std::string> known_commit(const std::string& revision) const;

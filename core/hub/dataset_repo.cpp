@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/hub/download.h"
 #include "core/support/json.h"
-#include "core/support/log.h"
 
 namespace ringtune {
 namespace {
@@ -25,25 +23,23 @@ std::string text_in(const Json& object, const char* key) {
 }  // namespace
 
 DatasetRepo::DatasetRepo(const std::string& name, const std::string& revision, const std::string& cache_dir)
-    : name_(name),
-      settings_(read_hub_settings(cache_dir, RepoKind::kDataset)),
-      cache_(settings_.cache, name, RepoKind::kDataset),
-      http_(settings_),
-      hub_(http_, settings_, name, RepoKind::kDataset),
-      commit_(revision) {
+    : HubRepo(name, cache_dir, RepoKind::kDataset) {
   if (!is_repo_name(name) || !is_inner_path(revision))
     reject(R"("{}" at "{}" is neither a local path nor a data set on the Hub. Check the spelling.)", name,
            revision);
-  if (is_commit(revision)) return;
+  if (is_commit(revision)) {
+    commit_ = revision;
+    return;
+  }
   commit_ = cache_.known_commit(revision).value_or("");
   if (commit_.empty()) {
     require_online(fmt::format("\"{}\" is not a path here, and", name));
     commit_ = ask_for_commit(revision, Patience::kFull);
-  } else if (settings_.offline_by.empty()) {
+  } else if (is_online()) {
     try {
       commit_ = ask_for_commit(revision, Patience::kBrief);
     } catch (const Error& error) {
-      log::warn(fmt::format("using the cached copy of {} (commit {:.7}): {}", name, commit_, error.what()));
+      warn_of_cached_copy(error);
     }
   }
   cache_.remember_revision(revision, commit_);
@@ -59,10 +55,7 @@ HttpResponse DatasetRepo::ask(const Url& url, const std::string& revision, Patie
       http_, {.method = "GET", .url = url, .timeout = settings_.download_timeout}, name_, patience);
   hub_.reject_refusal(response, revision);
   if (response.failure.empty() && response.status == 404) hub_.reject_unknown_repo(revision);
-  if (!response.succeeded()) {
-    fail("cannot look up {} at {} ({}). Check the network, HF_ENDPOINT and the proxy variables.", name_,
-         settings_.endpoint.origin, response.outcome());
-  }
+  if (!response.succeeded()) hub_.fail_lookup(name_, response);
   return response;
 }
 
@@ -108,11 +101,7 @@ Path DatasetRepo::file(const std::string& path) {
   const std::optional<RemoteFile> remote = hub_.look_up(commit_, path, Patience::kFull).file;
   if (!remote)
     fail("{} lists {}/{}, but does not serve it. Run again.", settings_.endpoint.origin, name_, path);
-  return cache_.add(commit_, path, remote->etag, [&](const Path& blob) { download(http_, *remote, blob); });
-}
-
-void DatasetRepo::require_online(const std::string& subject) const {
-  if (!settings_.offline_by.empty()) reject_offline(subject, settings_);
+  return store(commit_, path, *remote);
 }
 
 }  // namespace ringtune

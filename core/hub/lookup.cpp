@@ -38,10 +38,7 @@ Lookup HubLookup::look_up(const std::string& revision, const std::string& file, 
 
   reject_refusal(response, revision);
   const bool missing = response.failure.empty() && response.status == 404;
-  if (!missing && !response.succeeded() && !response.redirect) {
-    fail("cannot look up {} at {} ({}). Check the network, HF_ENDPOINT and the proxy variables.", label, hub,
-         response.outcome());
-  }
+  if (!missing && !response.succeeded() && !response.redirect) fail_lookup(label, response);
 
   const std::string commit = response.header("x-repo-commit");
   if (missing && commit.empty()) return {};
@@ -70,6 +67,11 @@ void HubLookup::reject_unknown_repo(const std::string& revision, const std::stri
       "\"{}\" is not a folder here, and {} shows no such {} at revision \"{}\"{}. Check the spelling. If "
       "it is right, {}",
       repo_, settings_.endpoint.origin, noun(), revision, answer, token_advice());
+}
+
+void HubLookup::fail_lookup(const std::string& subject, const HttpResponse& response) const {
+  fail("cannot look up {} at {} ({}). Check the network, HF_ENDPOINT and the proxy variables.", subject,
+       settings_.endpoint.origin, response.outcome());
 }
 
 Url HubLookup::url_of(const std::string& revision, const std::string& file) const {

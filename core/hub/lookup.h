@@ -32,11 +32,13 @@ struct Lookup {
 // Asks the Hub about the files of one repository, and turns its refusals into errors that say what to do.
 class HubLookup {
  public:
-  HubLookup(HttpClient& http, const HubSettings& settings, std::string repo, RepoKind kind = RepoKind::kModel)
+  HubLookup(HttpClient& http, const HubSettings& settings, std::string repo, RepoKind kind)
       : http_(http), settings_(settings), repo_(std::move(repo)), kind_(kind) {}
 
   Lookup look_up(const std::string& revision, const std::string& file, Patience patience);
   [[noreturn]] void reject_unknown_repo(const std::string& revision, const std::string& answer = "") const;
+  // For a request about `subject` that failed, and was not refused.
+  [[noreturn]] void fail_lookup(const std::string& subject, const HttpResponse& response) const;
   // Does nothing unless the response denies access, or says that the repository or the revision is missing.
   void reject_refusal(const HttpResponse& response, const std::string& revision) const;
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
+#include "core/hub/model_repo.h"
 #include "core/hub/names.h"
-#include "core/hub/repo.h"
-#include "core/hub/settings.h"
 #include "core/support/error.h"
 #include "core/support/words.h"
 
@@ -47,7 +46,7 @@ ModelFiles::ModelFiles(const std::string& name_or_path, const std::string& revis
   const std::string wanted = revision.empty() ? "main" : revision;
   if (!is_inner_path(wanted))
     reject("\"{}\" cannot be a revision of {}. Give a branch, a tag or a commit.", wanted, name_);
-  repo_ = std::make_shared<HubRepo>(name_, wanted, read_hub_settings(cache_dir));
+  repo_ = std::make_shared<ModelRepo>(name_, wanted, cache_dir);
   commit_ = repo_->commit();
 }
 

@@ -8,7 +8,7 @@
 
 namespace ringtune {
 
-class HubRepo;
+class ModelRepo;
 
 // A model's files: a local folder, or a Hub repository seen through the standard Hugging Face cache.
 class ModelFiles {
@@ -35,7 +35,7 @@ class ModelFiles {
 
   std::string name_;
   std::string commit_;
-  std::shared_ptr<HubRepo> repo_;  // null for a folder
+  std::shared_ptr<ModelRepo> repo_;  // null for a folder
 };
 
 }  // namespace ringtune

@@ -1,40 +1,34 @@
 #pragma once
 
-#include <mutex>
-#include <optional>
-#include <set>
 #include <string>
 
 #include "core/hub/cache.h"
 #include "core/hub/http.h"
 #include "core/hub/lookup.h"
 #include "core/hub/settings.h"
+#include "core/support/error.h"
 
 namespace ringtune {
 
-// One commit of a Hub repository. Decides when the cache answers and when the Hub is asked.
+// One commit of a repository on the Hub, seen through the standard cache. ModelRepo and DatasetRepo derive
+// from it, and decide when the cache answers and when the Hub is asked.
 class HubRepo {
  public:
-  HubRepo(const std::string& name, const std::string& revision, HubSettings settings);
+  HubRepo(const HubRepo&) = delete;
+  HubRepo& operator=(const HubRepo&) = delete;
 
   const std::string& commit() const { return commit_; }
 
-  // When the Hub cannot be asked, these two take an uncached file to be absent. They must: a cache that
-  // another program filled does not record what a model lacks.
-  bool has(const std::string& file);
-  std::optional<Path> find(const std::string& file);
-  // Nothing only when the file is certainly absent. Throws when that cannot be known.
-  std::optional<Path> insist_on(const std::string& file);
+ protected:
+  // An empty `cache_dir` means the environment's.
+  HubRepo(const std::string& name, const std::string& cache_dir, RepoKind kind);
+  ~HubRepo() = default;
 
- private:
-  enum class Contact { kUntried, kMade, kFailed };
-
-  void make_contact(const std::string& revision, Patience patience);
-  void try_contact(const std::string& revision);
-  bool can_ask_hub();
-  bool cache_knows(const std::string& file) const;
-  std::optional<RemoteFile> look_up(const std::string& file);
-  std::optional<Path> fetch(const std::string& file);
+  bool is_online() const { return settings_.offline_by.empty(); }
+  // Rejects when downloads are forbidden. `subject` names what the cache lacks.
+  void require_online(const std::string& subject) const;
+  void warn_of_cached_copy(const Error& cause) const;
+  // Downloads the file into the cache, unless its blob is there already.
   Path store(const std::string& commit, const std::string& file, const RemoteFile& remote);
 
   std::string name_;
@@ -43,9 +37,6 @@ class HubRepo {
   HttpClient http_;
   HubLookup hub_;
   std::string commit_;
-  Contact contact_ = Contact::kUntried;
-  std::set<std::string> not_found_;  // by this process, which asks only once
-  std::mutex mutex_;                 // ModelFiles' methods are const, and its copies share this object
 };
 
 }  // namespace ringtune

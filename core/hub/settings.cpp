@@ -27,10 +27,7 @@ Variable first_set(std::initializer_list<const char*> names) {
   return {};
 }
 
-bool is_on(const Variable& variable) {
-  const std::string value = ascii_lower(variable.value);
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
+bool is_on(const Variable& variable) { return is_among(ascii_lower(variable.value), "1 on yes true"); }
 
 // As Python's expanduser and then expandvars: no shell has seen a value from a Dockerfile or a job's
 // settings.
@@ -110,13 +107,6 @@ Seconds timeout(const char* name) {
 
 std::string trusted_authorities() {
   return first_set({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"}).value;
-}
-
-void reject_offline(const std::string& subject, const HubSettings& settings) {
-  reject(
-      "{} is not in the cache at {}. {} forbids downloading it: unset that, or run `ringtune download` first "
-      "where there is a network.",
-      subject, settings.cache.string(), settings.offline_by);
 }
 
 HubSettings read_hub_settings(const std::string& cache_dir, RepoKind kind) {

@@ -29,7 +29,4 @@ HubSettings read_hub_settings(const std::string& cache_dir, RepoKind kind = Repo
 // The authorities that the environment says to trust. Empty for the system's.
 std::string trusted_authorities();
 
-// For something that is not in the cache, and may not be downloaded.
-[[noreturn]] void reject_offline(const std::string& subject, const HubSettings& settings);
-
 }  // namespace ringtune
