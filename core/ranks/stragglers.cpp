@@ -5,8 +5,10 @@
 namespace ringtune {
 namespace {
 
+// Ranks are compared over windows of at least so many steps and seconds.
 constexpr int64_t kLeastSteps = 5;
 constexpr double kLeastSeconds = 2;
+// A straggler is kSlow times slower than the others in kWindows windows in a row.
 constexpr int kWindows = 3;
 constexpr double kSlow = 1.5;
 
@@ -17,7 +19,8 @@ double median(std::vector<double> values) {
 
 }  // namespace
 
-// The lesser of two ratios: a rank with few rows is slow for its work, but holds no one up.
+// Compares both the time and the time per multiply, and takes the lesser ratio. A rank with few rows is slow
+// for its work, but holds no one up.
 double Stragglers::slowness_of(size_t rank) const {
   std::vector<double> seconds;
   std::vector<double> paces;

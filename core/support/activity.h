@@ -71,7 +71,7 @@ std::string_view signal_name(int signal);
 void set_has_work_to_save();
 bool has_work_to_save();
 
-// What to record when the watchdog ends the process, which unwinds no stack.
+// The watchdog ends the process without unwinding its stack, so it first calls `record` with the cause.
 void set_last_words(std::function<void(const Error&)> record);
 void say_last_words(const Error& cause);
 

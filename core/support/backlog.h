@@ -6,15 +6,15 @@
 
 namespace ringtune {
 
-// Text on its way to a reader who may stop reading, or go, and must not hold up the writer.
+// Buffers output, so that a reader who stalls or goes away never blocks the writer.
 class Backlog {
  public:
   explicit Backlog(int descriptor) : descriptor_(descriptor) {}
 
-  // Queues the text and waits a moment for the reader, unless that has been in vain before. Beyond a
+  // Queues the text, and waits up to a second for the reader unless earlier text is still queued. Beyond a
   // mebibyte, the oldest lines are dropped.
   void add(std::string_view text);
-  // Gives up when the reader has taken nothing for so long.
+  // Writes what is queued. Gives up when the reader has taken nothing for `patience`.
   void flush(std::chrono::milliseconds patience);
   bool is_empty() const { return text_.empty(); }
 

@@ -153,4 +153,10 @@ void write_file(const Path& path, std::string_view bytes) {
   file.commit();
 }
 
+void reject_lfs_pointer(const Path& path, std::string_view start) {
+  if (start.starts_with("version https://git-lfs")) {
+    reject("{} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its folder.", path.string());
+  }
+}
+
 }  // namespace ringtune

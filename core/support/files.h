@@ -75,4 +75,7 @@ void read_in_pieces(const Path& path, const std::function<void(std::string_view)
 std::string read_file(const Path& path);
 void write_file(const Path& path, std::string_view bytes);
 
+// Does nothing unless the file's first bytes are those of a Git LFS pointer.
+void reject_lfs_pointer(const Path& path, std::string_view start);
+
 }  // namespace ringtune

@@ -8,7 +8,7 @@
 
 namespace ringtune {
 
-// Takes files that belong together, each written once from its start to its end.
+// Writes a set of files that belong together, such as a checkpoint. Each is written once, from start to end.
 class FolderWriter {
  public:
   using Write = std::function<void(std::string_view)>;

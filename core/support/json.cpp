@@ -25,9 +25,7 @@ std::string without_python_constants(std::string_view text) {
 
 Json read_json_object(const Path& path) {
   const std::string text = read_text_file(path);
-  if (text.starts_with("version https://git-lfs")) {
-    reject("{} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its folder.", path.string());
-  }
+  reject_lfs_pointer(path, text);
   // Copying and printing JSON recurse, so unbounded nesting would overflow the stack.
   const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     if (depth > 100) reject("{} nests more than 100 levels deep. Restore the original file.", path.string());

@@ -25,7 +25,7 @@ bool takes_colour(int descriptor);
 
 // The time since the last message or status line.
 double silent_seconds();
-// A reader who stalls holds up no message. Before the process ends, this gives them a last chance.
+// Messages queue up while nobody reads standard error. Call this before the process ends, to write them out.
 void flush();
 
 // A line that is redrawn in place on a terminal. A log does not get it.

@@ -38,8 +38,7 @@ SharedMemory::SharedMemory(int64_t bytes, const std::string& address) {
   if (descriptor_ < 0) {
     fail(
         "cannot share the streamed weights with this node's first rank, whose {} is out of reach. Run a "
-        "node's ranks "
-        "as one user in one container, or set stream_weights to false.",
+        "node's ranks as one user in one container, or set stream_weights to false.",
         path);
   }
   map(bytes);

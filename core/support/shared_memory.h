@@ -20,7 +20,7 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
 
   std::span<std::byte> bytes() const { return bytes_; }
-  // By which another process finds it.
+  // What another process passes to the second constructor.
   std::string address() const;
 
  private:

@@ -90,10 +90,4 @@ std::string read_bytes(const File& file, int64_t offset, int64_t count) {
   return bytes;
 }
 
-void reject_lfs_pointer(const Path& path, std::string_view start) {
-  if (start.starts_with("version https://git-lfs")) {
-    reject("{} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its folder.", path.string());
-  }
-}
-
 }  // namespace ringtune

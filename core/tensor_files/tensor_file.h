@@ -50,7 +50,5 @@ class TensorFile {
 
 // Reads a range of the file, for the readers of each format.
 std::string read_bytes(const File& file, int64_t offset, int64_t count);
-// Does nothing unless the file's first bytes are those of a Git LFS pointer.
-void reject_lfs_pointer(const Path& path, std::string_view start);
 
 }  // namespace ringtune
