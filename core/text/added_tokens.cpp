@@ -10,12 +10,9 @@ namespace {
 
 size_t edge(size_t node, char byte) { return node * 256 + static_cast<uint8_t>(byte); }
 
-bool is_space(std::string_view character) {
-  static const CharacterSet spaces = CharacterSet::of_property("Space");
-  return spaces.contains(code_of(character));
-}
+bool is_space(std::string_view character) { return is_white_space(code_of(character)); }
 
-// The reference asks Rust's \w here, which adds the two zero-width joiners to Oniguruma's.
+// `tokenizers` asks Rust's \w here, which adds the two zero-width joiners to Oniguruma's.
 bool is_word_character(std::string_view character) {
   static const CharacterSet word = CharacterSet::of_property("Word");
   const char32_t code = code_of(character);
@@ -79,7 +76,7 @@ void TokenFinder::split(const Piece& piece, std::vector<TokenId>& ids,
       continue;
     }
     TextRange range{at, at + entry->size};
-    // As in the reference, the search goes on from here even if the token is refused or swallows spaces.
+    // As in `tokenizers`, the search goes on from here even if the token is refused or swallows spaces.
     at = range.end;
     if (entry->token.single_word && touches_word(text, range)) continue;
     if (entry->token.lstrip) range.begin = start_of_spaces(text, range.begin, done);
@@ -93,7 +90,7 @@ void TokenFinder::split(const Piece& piece, std::vector<TokenId>& ids,
 
 AddedTokens::AddedTokens(const std::vector<AddedToken>& tokens, const Vocabulary& model,
                          const Normalizer& normalizer) {
-  // The reference disregards the ids in the file: new tokens are numbered on from the model's size.
+  // `tokenizers` disregards the ids in the file: new tokens are numbered on from the model's size.
   auto next_id = static_cast<TokenId>(model.size());
   std::map<TokenId, const AddedToken*> token_of_id;
   for (const AddedToken& token : tokens) {

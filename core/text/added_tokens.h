@@ -27,7 +27,7 @@ struct AddedToken {
 // Finds tokens in a text: the leftmost, and of those the longest.
 class TokenFinder {
  public:
-  // Of two tokens with one spelling, the first is kept. The reference picks one at random.
+  // Of two tokens with one spelling, the first is kept. `tokenizers` picks one at random.
   void add(std::string_view spelling, TokenId id, const AddedToken& token);
   // Appends the tokens found to `ids`, and passes the text between them to `on_text`, all in order.
   void split(const Piece& piece, std::vector<TokenId>& ids, const std::function<void(Piece&)>& on_text) const;

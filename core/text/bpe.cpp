@@ -81,7 +81,7 @@ void Bpe::append_merged(std::string_view word, std::vector<TokenId>& ids) const 
 std::vector<TokenId> Bpe::symbols_of(std::string_view word) const {
   std::vector<TokenId> symbols;
   symbols.reserve(word.size());
-  // As in the reference, an unknown token waits for the next known character, so fallback bytes overtake it.
+  // As in `tokenizers`, an unknown token waits for the next known character, so fallback bytes overtake it.
   size_t waiting_unknowns = 0;
   const auto flush_unknown = [&] {
     if (waiting_unknowns > 0) symbols.push_back(unknown_id());

@@ -10,7 +10,7 @@
 namespace ringtune::text {
 namespace {
 
-// A longer grapheme cluster is taken a character at a time, as in the reference.
+// A longer grapheme cluster is taken a character at a time, as in `tokenizers`.
 constexpr size_t kMostClusterBytes = 5;
 
 uint32_t offset_of(uint32_t unit) { return (unit >> 10U) << ((unit & 0x200U) >> 6U); }

@@ -52,4 +52,9 @@ bool CharacterSet::contains(char32_t code) const {
   return range != ranges_.end() && range->first <= code;
 }
 
+bool is_white_space(char32_t code) {
+  static const CharacterSet spaces = CharacterSet::of_property("Space");
+  return spaces.contains(code);
+}
+
 }  // namespace ringtune::text

@@ -25,4 +25,7 @@ class CharacterSet {
   std::vector<Range> ranges_;
 };
 
+// Whether `\s` matches the character.
+bool is_white_space(char32_t code);
+
 }  // namespace ringtune::text

@@ -54,7 +54,7 @@ void flush(std::vector<int32_t>& codes, UnicodeForm form, std::string& text) {
   codes.clear();
 }
 
-// utf8proc sees only characters that the reference normalises too. Unicode never changes how those behave,
+// utf8proc sees only characters that `tokenizers` normalises too. Unicode never changes how those behave,
 // so the result is the same with any later utf8proc.
 std::string in_form(std::string_view text, UnicodeForm form) {
   if (std::ranges::all_of(text, [](char byte) { return character_size(byte) == 1; }))
@@ -84,11 +84,6 @@ std::string rewritten(std::string_view text, const auto& append) {
   return result;
 }
 
-bool is_space(char32_t code) {
-  static const CharacterSet spaces = CharacterSet::of_property("Space");
-  return spaces.contains(code);
-}
-
 std::string lowercased(std::string_view text) {
   static const std::map<char32_t, std::string> lower = [] {
     std::map<char32_t, std::string> all;
@@ -113,7 +108,7 @@ std::string as_bert_has_it(std::string_view text, const BertNormalization& steps
   std::string result = rewritten(text, [&](std::string& cleaned, std::string_view character, char32_t code) {
     if (steps.cleans_text && controls.contains(code)) return;
     const std::string_view margin = steps.spaces_chinese && chinese.contains(code) ? " " : "";
-    cleaned.append(margin).append(steps.cleans_text && is_space(code) ? " " : character).append(margin);
+    cleaned.append(margin).append(steps.cleans_text && is_white_space(code) ? " " : character).append(margin);
   });
   if (steps.strips_accents) {
     result = rewritten(in_form(result, UnicodeForm::kNfd),
@@ -142,9 +137,9 @@ Normalizer strip_normalizer(bool left, bool right) {
   return [left, right](Piece& piece) {
     const std::string_view text = piece.text;
     TextRange kept{0, text.size()};
-    while (left && kept.begin < kept.end && is_space(code_of(character_at(text, kept.begin))))
+    while (left && kept.begin < kept.end && is_white_space(code_of(character_at(text, kept.begin))))
       kept.begin += character_size(text[kept.begin]);
-    while (right && kept.begin < kept.end && is_space(code_of(character_before(text, kept.end))))
+    while (right && kept.begin < kept.end && is_white_space(code_of(character_before(text, kept.end))))
       kept.end -= character_before(text, kept.end).size();
     piece = piece.slice(kept);
   };

@@ -192,7 +192,7 @@ std::optional<PostProcessor> read_frame(const JsonFields& stage) {
 PostProcessor read_post_processor(const JsonFields& file) {
   std::optional<PostProcessor> only;
   for (const auto& frame : read_steps(file, "post_processor", "processors", read_frame)) {
-    // The reference would take a template's output for a pair of texts.
+    // `tokenizers` would take a template's output for a pair of texts.
     if (frame && only)
       reject_unsupported(file.child("post_processor"), "a second step that adds tokens", "one");
     if (frame) only = frame;

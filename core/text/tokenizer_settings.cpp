@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 
 #include "core/support/json.h"
+#include "core/support/numbers.h"
+#include "core/support/words.h"
 
 namespace ringtune::text {
 namespace {
@@ -17,17 +18,13 @@ constexpr std::array kRoles{"bos_token", "eos_token", "unk_token", "sep_token",
 TokenizerClass class_of(const JsonFields& config, const VocabularyFiles& files) {
   std::string name = config.get("tokenizer_class", files.model_type);
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::find(names, name) != names.end();
-  };
   if (!files.merges_txt) {
-    if (is_among({"BertTokenizer", "DistilBertTokenizer", "bert", "distilbert"}))
-      return TokenizerClass::kBert;
-  } else if (is_among({"BartTokenizer", "RobertaTokenizer", "bart", "roberta"})) {
+    if (is_among(name, "BertTokenizer DistilBertTokenizer bert distilbert")) return TokenizerClass::kBert;
+  } else if (is_among(name, "BartTokenizer RobertaTokenizer bart roberta")) {
     return TokenizerClass::kRoberta;
-  } else if (is_among({"GPT2Tokenizer", "CodeGenTokenizer", "gpt2", "codegen", "phi"})) {
+  } else if (is_among(name, "GPT2Tokenizer CodeGenTokenizer gpt2 codegen phi")) {
     return TokenizerClass::kGpt2;
-  } else if (is_among({"Qwen2Tokenizer", "qwen2", "qwen3"})) {
+  } else if (is_among(name, "Qwen2Tokenizer qwen2 qwen3")) {
     return TokenizerClass::kQwen2;
   }
   reject(
@@ -110,10 +107,9 @@ struct SpecialTokens {
 std::map<int64_t, AddedToken> read_listed_tokens(const JsonFields& list) {
   std::map<int64_t, AddedToken> tokens;
   for (const auto& [key, token] : list.json().get_ref<const Json::object_t&>()) {
-    int64_t id = 0;
-    if (std::from_chars(key.data(), key.data() + key.size(), id).ec != std::errc())
-      reject("{}: \"{}\" is not a token id. Restore the original file.", list.place(), key);
-    tokens[id] = read_token(token, list.place(), false);
+    const std::optional<int64_t> id = parse_exactly<int64_t>(key);
+    if (!id) reject("{}: \"{}\" is not a token id. Restore the original file.", list.place(), key);
+    tokens[*id] = read_token(token, list.place(), false);
   }
   return tokens;
 }

@@ -5,8 +5,8 @@ import copy
 import pytest
 
 from tests.core.text import probe
+from tests.core.text.pipelines import FAMILIES, TEMPLATE
 from tests.core.text.samples import added, bpe, byte_level, metaspace, sequence, split, write_tokenizer
-from tests.core.text.test_pipelines import FAMILIES, TEMPLATE
 
 REJECTED = {
     '"WordLevel" is not supported': {"model": {"vocab": {"a": 0}}},
