@@ -51,10 +51,12 @@ void find_contradictions(const Options& options, const SettingMap& settings, Fau
   };
   const bool never_evaluates = options.eval_strategy == EvalStrategy::kNever;
   forbid(options.eval_split > 0 && !options.eval_file.empty(), "eval_file", "eval_split");
-  forbid(!options.prompt_template.empty() && !options.prompt_column.empty(), "prompt_column",
-         "prompt_template");
-  forbid(!options.prompt_template.empty() && !options.text_column.empty() && settings.contains("text_column"),
-         "text_column", "prompt_template");
+  // Beside summary_column, it is text_column that names the prompt.
+  const bool has_prompt_column =
+      settings.contains("prompt_column") && !settings.at("prompt_column").is_empty();
+  forbid(!options.prompt_template.empty() && !options.prompt_column.empty(),
+         has_prompt_column ? "prompt_column" : "text_column", "prompt_template");
+  forbid(!options.prompt_template.empty() && !options.text_column.empty(), "text_column", "prompt_template");
   forbid(never_evaluates && options.early_stopping_patience, "eval_strategy", "early_stopping_patience");
   forbid(options.max_new_tokens && options.min_new_tokens > options.max_new_tokens, "max_new_tokens",
          "min_new_tokens");

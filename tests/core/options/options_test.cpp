@@ -1,7 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include <sstream>
-
 #include "core/options/describe.h"
 #include "core/options/foreign_keys.h"
 #include "core/options/parse.h"
@@ -25,8 +23,7 @@ Options parse(const std::string& flags, const std::string& yaml = "") {
   const TemporaryFolder folder;
   Words arguments;
   if (!yaml.empty()) arguments.push_back(folder.write("run.yaml", yaml));
-  std::istringstream words(flags);
-  for (std::string word; words >> word;) arguments.push_back(word);
+  for (const std::string& word : split_words(flags)) arguments.push_back(word);
   return parse_options(arguments);
 }
 
@@ -185,6 +182,7 @@ TEST(Options, RefusesBadFlagsByName) {
            {"--max_length 5 --max_seq_length 6", "contradicts"},
            {"--text_column a --completion_column b", "contradicts"},
            {"--label_column a --prompt_column b", "contradicts"},
+           {"--text_column a --summary_column b --prompt_template c", "contradicts --text_column"},
            {"--use_peft false --load_in_4bit", "contradicts"},
            {"--use_peft false --adapter a", "ringtune merge"},
            {"--eval_file a --eval_split 0.1", "contradicts"},
