@@ -15,7 +15,7 @@ struct BatchOptions {
   bool dataloader_drop_last = false;
   int64_t seed = 42;
   std::optional<int64_t> data_seed;
-  bool shuffles_once = false;  // for all epochs; it follows from the task
+  bool shuffles_once = false;  // all epochs take one order; the task sets this
 
   int64_t seed_of_rows() const { return data_seed.value_or(seed); }
 };

@@ -14,7 +14,7 @@ struct CheckpointOptions {
   SaveStrategy save_strategy = SaveStrategy::kSteps;
   double save_steps = 500;  // below 1: a share of all steps
   std::optional<double> save_minutes;
-  std::optional<int64_t> save_total_limit;  // 0: none
+  std::optional<int64_t> save_total_limit;  // 0: no limit
   std::string resume_from_checkpoint;       // a folder, or kNewestCheckpoint
 };
 

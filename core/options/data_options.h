@@ -65,7 +65,7 @@ struct DataOptions {
   const std::string& template_source() const {
     return fetched_template.empty() ? chat_template : fetched_template;
   }
-  // Whether packing makes other rows of the tokens, so that they need no cut before.
+  // Whether packing splits long rows itself, so that they need not be truncated first.
   bool recuts_rows() const { return packing && packing_strategy != PackingStrategy::kBestFit; }
 };
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/options/field.h"
+#include "core/options/foreign_keys.h"
+#include "core/options/value_words.h"
 
 namespace ringtune {
 namespace {
@@ -49,7 +50,7 @@ void answer_deepspeed(const Setting& setting, IgnoredNote& note, Faults& faults)
           "there.",
           setting.place, entry.name);
     }
-    note.add(setting.name, "The planner streams the base and shards the optimiser where memory is short.");
+    note.add(setting.name, kPlannerShards);
   });
 }
 

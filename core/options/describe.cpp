@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <sstream>
+#include <utility>
 
 #include "core/options/foreign_keys.h"
 #include "core/options/options.h"
@@ -39,24 +39,14 @@ status 2.
 
 // Empty when the option is unset.
 std::string value_text(const OptionValue& value) {
-  return std::visit(
-      []<class T>(const T& held) -> std::string {
-        if constexpr (std::is_same_v<T, std::monostate>) {
-          return "";
-        } else if constexpr (std::is_same_v<T, Words>) {
-          return fmt::format("{}", fmt::join(held, " "));
-        } else {
-          return fmt::format("{}", held);
-        }
-      },
-      value);
+  return fmt::format("{}", fmt::join(value_as_words(value), " "));
 }
 
 std::string default_text(const OptionSpec& option) {
   return option.field.load ? value_text(option.field.load(Options{})) : "";
 }
 
-// A default that is left unset still has to be named beside TRL's.
+// The option's value, with a word for an unset one, so that it can be shown beside TRL's default.
 std::string in_words(const OptionSpec& option, const Options& options) {
   std::string text = value_text(option.field.load(options));
   if (!text.empty()) return text;
@@ -74,10 +64,9 @@ bool is_default_in_force(std::string_view name, const Options& options) {
 
 std::string wrapped(const std::string& text, size_t indent) {
   constexpr size_t kWidth = 100;
-  std::istringstream words(text);
   std::string lines;
   std::string line;
-  for (std::string word; words >> word;) {
+  for (const std::string& word : split_words(text)) {
     if (!line.empty() && indent + line.size() + 1 + word.size() > kWidth) {
       lines += std::exchange(line, "") + "\n" + std::string(indent, ' ');
     }
@@ -154,7 +143,7 @@ std::vector<std::string> defaults_that_differ_from_trl(const Options& options) {
   for (const OptionGroup& group : option_table()) {
     for (const OptionSpec& option : group.options) {
       if (option.trl_default.empty() || !is_default_in_force(option.name, options)) continue;
-      // What a run worked out may turn out to be TRL's.
+      // A default such as auto may have been resolved to TRL's value.
       if (const std::string ours = in_words(option, options); ours != option.trl_default)
         differences.push_back(fmt::format("{} {} (TRL: {})", option.name, ours, option.trl_default));
     }

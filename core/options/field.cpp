@@ -4,9 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <sstream>
 
 #include "core/options/options.h"
 #include "core/support/files.h"
@@ -17,24 +15,6 @@ namespace ringtune {
 namespace {
 
 using Parsed = std::optional<OptionValue>;
-
-template <class Number>
-std::optional<Number> parse_number(std::string word) {
-  std::erase(word, '_');  // Python and YAML allow 10_000
-  if (word.starts_with('+')) word.erase(0, 1);
-  Number value{};
-  const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), value);
-  if (failure != std::errc{} || end != word.data() + word.size() || !std::isfinite(value))
-    return std::nullopt;
-  return value;
-}
-
-std::optional<int64_t> parse_whole(const std::string& word) {
-  if (const auto exact = parse_number<int64_t>(word)) return exact;
-  const auto value = parse_number<double>(word);  // 1e3, 16.0
-  if (!value || *value != std::floor(*value) || std::abs(*value) > 0x1p53) return std::nullopt;
-  return static_cast<int64_t>(*value);
-}
 
 template <class T>
 Field stored_in(T Options::* member, Field field) {
@@ -71,7 +51,7 @@ Field whole_between(int64_t least, int64_t most) {
 }
 
 std::optional<double> parse_within(const std::string& word, Range range) {
-  const auto value = parse_number<double>(word);
+  const auto value = parse_real(word);
   if (!value || *value < range.low || *value > range.high) return std::nullopt;
   if (*value == range.high && !range.includes_high) return std::nullopt;
   return range.excludes_low && *value == range.low ? std::nullopt : value;
@@ -90,27 +70,26 @@ Field steps_or_share(Range range) {
 Parsed parse_module_names(const Words& words) {
   std::string joined = fmt::format("{}", fmt::join(words, " "));
   std::ranges::replace(joined, ',', ' ');
-  std::istringstream stream(joined);
-  Words names;
-  for (std::string name; stream >> name;) names.push_back(name);
+  Words names = split_words(joined);
   if (std::ranges::find(names, "all-linear") == names.end()) return names;
   return names.size() == 1 ? Parsed(Words()) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<bool> parse_bool(const std::string& word) {
-  const std::string lower = ascii_lower(word);
-  for (const std::string_view yes : {"true", "t", "yes", "y", "on", "1"}) {
-    if (lower == yes) return true;
-  }
-  for (const std::string_view no : {"false", "f", "no", "n", "off", "0"}) {
-    if (lower == no) return false;
-  }
-  return std::nullopt;
+Words value_as_words(const OptionValue& value) {
+  return std::visit(
+      []<class T>(const T& held) -> Words {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          return {};
+        } else if constexpr (std::is_same_v<T, Words>) {
+          return held;
+        } else {
+          return {fmt::format("{}", held)};
+        }
+      },
+      value);
 }
-
-std::optional<double> parse_real(const std::string& word) { return parse_number<double>(word); }
 
 Field boolean(bool Options::* member) { return stored_in(member, true_or_false()); }
 

@@ -19,6 +19,9 @@ struct Options;
 // The monostate is "not set".
 using OptionValue = std::variant<std::monostate, bool, int64_t, double, std::string, Words>;
 
+// The words that give this value on a command line. None when it is not set.
+Words value_as_words(const OptionValue& value);
+
 enum class Arity { kSwitch, kOne, kMany };
 
 struct Field {

@@ -6,8 +6,7 @@ std::span<const IgnoredKeys> ignored_keys() {
   constexpr std::string_view kRandomBatches = "Batches are not grouped by length, since nothing is padded.";
   static const std::vector<IgnoredKeys> table{
       {"hub_strategy hub_always_push", "Only the final result is uploaded, and no checkpoint.", true},
-      {"accelerate_config", "The planner streams the base and shards the optimiser where memory is short.",
-       true,
+      {"accelerate_config", kPlannerShards, true,
        "single_gpu multi_gpu fsdp1 fsdp2 zero1 zero2 zero3 deepspeed_zero1 deepspeed_zero2 deepspeed_zero3"},
       {"inference_mode peft_version auto_mapping megatron_core qalora_group_size",
        "A saved LoraConfig has these for peft's own use."},
@@ -57,8 +56,7 @@ std::span<const IgnoredKeys> ignored_keys() {
       {"save_only_model save_on_each_node save_safetensors enable_jit_checkpoint "
        "restore_callback_states_from_checkpoint",
        "Rank 0 writes each checkpoint, in safetensors and with all that a resume needs, on a signal too."},
-      {"fsdp fsdp_config fsdp_min_num_params fsdp_transformer_layer_cls_to_wrap",
-       "The planner streams the base and shards the optimiser where memory is short.", true},
+      {"fsdp fsdp_config fsdp_min_num_params fsdp_transformer_layer_cls_to_wrap", kPlannerShards, true},
       {"ddp_backend ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers "
        "ddp_static_graph ignore_bias_buffers local_rank _n_gpu xpu_backend use_configured_state",
        "The ranks come from the launcher, and sum their gradients themselves."},
@@ -82,8 +80,7 @@ std::span<const RefusedKeys> refused_keys() {
        "A new adapter has one rank for all of lora_target_modules. Remove it, or pass a saved adapter as "
        "adapter."},
       {"alora_invocation_tokens arrow_config astra_config corda_config ensure_weight_tying eva_config "
-       "kasa_config "
-       "layer_replication lora_ga_config megatron_config monteclora_config use_bdlora use_qalora "
+       "kasa_config layer_replication lora_ga_config megatron_config monteclora_config use_bdlora use_qalora "
        "velora_config",
        "false", "The adapter is plain LoRA. Remove it."},
       {"base_model_name_or_path", "", "Set model_name_or_path instead, or pass a saved adapter as adapter."},

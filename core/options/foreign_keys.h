@@ -11,6 +11,8 @@ namespace ringtune {
 
 inline constexpr std::string_view kOtherTrackers =
     "Metrics go to metrics.jsonl in output_dir, and to no tracker but TensorBoard and MLflow.";
+inline constexpr std::string_view kPlannerShards =
+    "The planner streams the base and shards the optimiser where memory is short.";
 
 // Keys that make no difference to the result here.
 struct IgnoredKeys {

@@ -5,18 +5,14 @@
 
 #include <algorithm>
 
-#include "core/options/field.h"
 #include "core/options/foreign_keys.h"
+#include "core/options/value_words.h"
 #include "core/support/words.h"
 
 namespace ringtune {
 namespace {
 
 using Form = Setting::Form;
-
-bool lists(std::string_view list, std::string_view name) {
-  return std::ranges::count(split_words(list), name) > 0;
-}
 
 // Compares by meaning: 0.0 equals 0, and No equals false.
 bool same_value(const std::string& word, const std::string& listed) {
@@ -27,7 +23,7 @@ bool same_value(const std::string& word, const std::string& listed) {
 }
 
 // A null or empty value always counts as a match.
-bool is_among(const Setting& setting, std::string_view values) {
+bool has_only_values(const Setting& setting, std::string_view values) {
   if (setting.is_empty()) return true;
   if (setting.form != Form::kWords) return false;
   return std::ranges::all_of(setting.words, [&](const std::string& word) {
@@ -38,15 +34,15 @@ bool is_among(const Setting& setting, std::string_view values) {
 
 const IgnoredKeys* find_ignored(const Setting& setting) {
   for (const IgnoredKeys& keys : ignored_keys()) {
-    if (!lists(keys.names, setting.name)) continue;
-    if (keys.values.empty() || (!setting.is_empty() && is_among(setting, keys.values))) return &keys;
+    if (!is_among(setting.name, keys.names)) continue;
+    if (keys.values.empty() || (!setting.is_empty() && has_only_values(setting, keys.values))) return &keys;
   }
   return nullptr;
 }
 
 const RefusedKeys* find_refused(std::string_view name) {
   for (const RefusedKeys& keys : refused_keys()) {
-    if (lists(keys.names, name)) return &keys;
+    if (is_among(name, keys.names)) return &keys;
   }
   return nullptr;
 }
@@ -61,7 +57,7 @@ std::string refusal(const Setting& setting, const RefusedKeys& keys) {
 
 bool is_ignored_key(std::string_view name) {
   return std::ranges::any_of(ignored_keys(),
-                             [&](const IgnoredKeys& keys) { return lists(keys.names, name); });
+                             [&](const IgnoredKeys& keys) { return is_among(name, keys.names); });
 }
 
 bool is_refused_key(std::string_view name) { return find_refused(name) != nullptr; }
@@ -99,10 +95,10 @@ void answer_foreign_settings(SettingMap& layer, IgnoredNote& note, Faults& fault
   for (const auto& [name, setting] : layer) {
     if (const IgnoredKeys* ignored = find_ignored(setting)) {
       // What is turned off asks for nothing. Values stay out of the note, as some are secrets.
-      if (!ignored->values.empty() || !is_among(setting, "false none"))
+      if (!ignored->values.empty() || !has_only_values(setting, "false none"))
         note.add(name, ignored->explained ? ignored->why : "");
     } else if (const RefusedKeys* refused = find_refused(name)) {
-      if (!is_among(setting, refused->harmless)) faults.add(setting.line, refusal(setting, *refused));
+      if (!has_only_values(setting, refused->harmless)) faults.add(setting.line, refusal(setting, *refused));
     } else {
       continue;
     }

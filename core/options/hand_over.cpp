@@ -13,20 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Words words_of(const OptionValue& value) {
-  return std::visit(
-      []<class T>(const T& held) -> Words {
-        if constexpr (std::is_same_v<T, std::monostate>) {
-          return {};
-        } else if constexpr (std::is_same_v<T, Words>) {
-          return held;
-        } else {
-          return {fmt::format("{}", held)};
-        }
-      },
-      value);
-}
-
 Words as_flag(std::string_view name, const Words& values) {
   Words flag = values;
   flag.front() = fmt::format("--{}={}", name, values.front());
@@ -77,7 +63,7 @@ Words options_as_flags(const Options& options) {
       // The default rate depends on the task, which only the ranks may know.
       const bool is_set = options.given.contains(std::string(option.name)) ||
                           (value != option.field.load(defaults) && option.name != "learning_rate");
-      if (const Words values = words_of(value); is_set && !values.empty())
+      if (const Words values = value_as_words(value); is_set && !values.empty())
         std::ranges::move(as_flag(option.name, values), std::back_inserter(flags));
     }
   }
@@ -91,7 +77,7 @@ Words options_as_flags(const Options& options) {
 
 Words reset_slurm_options(Options& options) {
   Words names;
-  for (const OptionSpec& option : std::ranges::find(option_table(), "Slurm", &OptionGroup::title)->options) {
+  for (const OptionSpec& option : options_of_group(kSlurmGroup)) {
     option.field.store(options, option.field.load(Options{}));
     if (options.given.erase(std::string(option.name)) > 0) names.emplace_back(option.name);
   }

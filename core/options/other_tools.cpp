@@ -13,7 +13,7 @@ struct Keys {
   std::string_view name;
   std::string_view keys;
 
-  bool has(std::string_view key) const { return std::ranges::count(split_words(keys), key) > 0; }
+  bool has(std::string_view key) const { return is_among(key, keys); }
 };
 
 // Only keys that set the same thing. train_on_inputs, for one, is the opposite of our option.

@@ -194,7 +194,7 @@ void name_other_tool(const std::string& path, const std::vector<Setting>& file, 
                          path, *tool));
 }
 
-// Rows to evaluate on that a flag names replace the file's, however either names them.
+// eval_file and eval_split exclude each other, so a flag for one also overrides the other in the file.
 void override_evaluation_rows(const SettingMap& flags, SettingMap& file) {
   for (const auto& [name, other] : {std::pair("eval_file", "eval_split"), {"eval_split", "eval_file"}}) {
     const auto flag = flags.find(name);
@@ -215,8 +215,8 @@ Options parse_options(std::span<const std::string> arguments, const CommandDefau
   std::vector<Setting> file_settings;
   if (!files.empty()) faults.check(0, [&] { file_settings = read_yaml(expand_home(files.front()), faults); });
 
-  // What a flag overrides is never judged, so that a recipe can be mended without editing it. A section goes
-  // whole.
+  // What a flag overrides is never checked, so that a recipe can be mended without editing it. A flag that
+  // names a section replaces all of it.
   std::erase_if(file_settings, [&](const Setting& setting) {
     return std::ranges::count(flag_settings, setting.name, &Setting::name) > 0;
   });

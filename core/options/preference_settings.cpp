@@ -1,24 +1,15 @@
 #include "core/options/preference_settings.h"
 
-#include <algorithm>
-
 #include "core/options/describe.h"
 #include "core/options/options.h"
 #include "core/options/table.h"
 
 namespace ringtune {
-namespace {
-
-const std::vector<OptionSpec>& preference_options() {
-  return std::ranges::find(option_table(), kPreferenceGroup, &OptionGroup::title)->options;
-}
-
-}  // namespace
 
 OrderedJson preference_settings(const Options& options) {
   const OrderedJson all = options_as_json(options);
   OrderedJson settings = OrderedJson::object();
-  for (const OptionSpec& option : preference_options()) {
+  for (const OptionSpec& option : options_of_group(kPreferenceGroup)) {
     const std::string name(option.name);
     if (option.field.load(options) != option.field.load(Options{})) settings[name] = all.at(name);
   }
@@ -26,7 +17,7 @@ OrderedJson preference_settings(const Options& options) {
 }
 
 void fill_in_preference_settings(const JsonFields& recorded, Options& options) {
-  for (const OptionSpec& option : preference_options()) {
+  for (const OptionSpec& option : options_of_group(kPreferenceGroup)) {
     const std::string name(option.name);
     if (!recorded.has(name) || options.given.contains(name)) continue;
     const Json& written = recorded.json()[name];

@@ -61,7 +61,8 @@ OptionGroup model_options() {
        {"random_init", kDefinesRun, boolean(&O::random_init),
         "Build the model from config.json alone, for benchmarks."},
        {"task", kDefinesRun, task_name(),
-        "What the model learns. auto: what the adapter, or else the model and the columns, imply."},
+        "What the model learns. auto takes it from the adapter, or else from the model and the data's "
+        "columns."},
        {"lora_task_type",
         kFree,
         text(&O::lora_task_type),
@@ -71,14 +72,15 @@ OptionGroup model_options() {
         "Whose defaults fill in what is not set. trl gives a recipe the meaning that it has in `trl sft` or "
         "`trl dpo`."},
        {"keep_head", kChoosesTensors, boolean(&O::keep_head),
-        "Keep a pretrained classification head. Unset: when the labels are its own."},
+        "Keep a pretrained classification head. Unset: it is kept when the data's labels are among its "
+        "classes."},
        {"class_weights", kDefinesRun, names(&O::class_weights),
         "How much each class counts in the training loss: balanced, or entries such as refund=5. Unset: all "
         "alike."},
        {"label_smoothing_factor", kTunable, number(&O::label_smoothing_factor, kShare),
         "The share of each training target that is spread over all classes or tokens."},
        {"neftune_noise_alpha", kTunable, number(&O::neftune_noise_alpha, kNotNegative),
-        "NEFTune: training adds noise to a row's embeddings, within this over the root of tokens x width."},
+        "NEFTune: training adds noise to a row's embeddings, of at most this value / sqrt(tokens x width)."},
        {"threshold", kFree, number(&O::threshold, {.high = 1, .excludes_low = true}),
         "In multi_label, the score from which a label counts as given. Unset: what training had, or 0.5."}}};
 }
@@ -100,7 +102,8 @@ OptionGroup data_options() {
         {"test_file"}},
        {"prompt", kPerRank, text(&O::prompt), "One text for predict to answer, in place of predict_file."},
        {"system_prompt", kFree, text(&O::system_prompt),
-        "What a prompt that becomes a chat begins with. Unset: what all training chats did."},
+        "The system message for a prompt that is sent as a chat. Unset: the one that all training chats "
+        "shared."},
        {"max_train_samples", kShapesData, whole(&O::max_train_samples, 1, kMostTotal),
         "Train on only the first so many rows."},
        {"max_eval_samples", kShapesData, whole(&O::max_eval_samples, 1, kMostTotal),
@@ -108,10 +111,10 @@ OptionGroup data_options() {
        {"max_predict_samples", kShapesData, whole(&O::max_predict_samples, 1, kMostTotal),
         "Answer only the first so many rows."},
        {"output_file", kPerRank, path(&O::output_file),
-        "A new .jsonl or .csv file for predict's answers, or as a flag for eval's metrics. Unset: standard "
-        "output. For compare, a new .html file."},
+        "A new .jsonl or .csv file for predict's answers. eval writes its metrics there if it is given as a "
+        "flag. Unset: standard output. For compare, a new .html file, by default runs.html."},
        {"encoding", kShapesData, text(&O::encoding),
-        "Of the data files, by iconv's name, such as cp1251 or UTF-16."},
+        "The encoding of the data files, by iconv's name, such as cp1251 or UTF-16."},
        {"text_column",
         kShapesData,
         text_columns(),
@@ -145,13 +148,17 @@ OptionGroup data_options() {
        {"messages_column", kShapesData, text(&O::messages_column),
         "The column that holds a chat's messages."},
        {"source_prefix", kShapesData, text(&O::source_prefix),
-        "A text to put before each seq2seq source, as T5 is used to. Unset: what training had."},
+        "A text to put before each seq2seq source, as T5 expects. Unset: what training had."},
        {"source_lang",
         kShapesData,
         text(&O::source_lang),
         "The source's language: its code in mBART or NLLB, and its key in a translation column.",
         {"src_lang"}},
-       {"target_lang", kShapesData, text(&O::target_lang), "Likewise, the target's.", {"tgt_lang"}},
+       {"target_lang",
+        kShapesData,
+        text(&O::target_lang),
+        "The target's language, named as in source_lang.",
+        {"tgt_lang"}},
        {"keep_columns", kShapesData, names(&O::keep_columns), "Columns that predict copies to its output."},
        {"max_length",
         kShapesData,
@@ -161,14 +168,14 @@ OptionGroup data_options() {
         {"max_seq_length", "max_source_length"},
         "1024"},
        {"max_target_length", kShapesData, whole(&O::max_target_length, 2, kMostTotal),
-        "Tokens in a seq2seq target. Unset: max_length."},
+        "The most tokens in a seq2seq target. Unset: max_length."},
        {"text_stride", kShapesData, whole(&O::text_stride, 1, kMostTotal),
         "Tokens from the start of one window of plain text to the next. Unset: max_length."},
        {"truncation",
         kShapesData,
         choice(&O::truncation, {{"keep_start"}, {"keep_end"}, {"drop"}, {"error"}}),
-        "What happens to a longer row. Unless this or max_length is set, an answer that would be cut is "
-        "refused.",
+        "What happens to a row that is longer than max_length. Unless one of the two is set, an answer that "
+        "would be cut is refused.",
         {"truncation_mode"}},
        {.name = "truncation_side",
         .policy = kAlias,
@@ -180,7 +187,8 @@ OptionGroup data_options() {
        {"packing_strategy", kDefinesRun,
         choice(&O::packing_strategy,
                {{"bfd", "ffd"}, {"bfd_split", "bfd-requeue", "bfd_requeue"}, {"wrapped"}}),
-        "bfd cuts a long row, and bfd_split splits it. wrapped joins all rows, which then see each other."},
+        "How packs are filled. bfd truncates a long row, and bfd_split splits it. wrapped joins all rows, "
+        "which then attend to each other."},
        {.name = "completion_only_loss",
         .policy = kShapesData,
         .field = boolean(&O::completion_only_loss),
@@ -269,9 +277,9 @@ OptionGroup preference_options() {
       {{"chosen_column", kShapesData, text(&O::chosen_column), "The column that holds the preferred answer."},
        {"rejected_column", kShapesData, text(&O::rejected_column), "The column that holds the other answer."},
        {"max_prompt_length", kShapesData, whole(&O::max_prompt_length, 1, kMostTotal),
-        "A longer prompt keeps its last so many tokens."},
+        "The most tokens in a prompt. A longer one keeps its end."},
        {"max_completion_length", kShapesData, whole(&O::max_completion_length, 1, kMostTotal),
-        "A longer answer keeps its first so many tokens."},
+        "The most tokens in an answer. A longer one keeps its start."},
        {"beta", kTunable, number(&O::beta, kPositive),
         "Scales the rewards. A higher one keeps the model closer to its reference."},
        {"loss_type", kTunable, names(&O::loss_type),
@@ -319,7 +327,7 @@ OptionGroup batch_options() {
         "Rows per rank, before accumulation.",
         {"per_gpu_train_batch_size"}},
        {"gradient_accumulation_steps", kFree, whole(&O::gradient_accumulation_steps, 1, kMostCount),
-        "Multiplies the rows in an update."},
+        "How many per-device batches add up to one update."},
        {"global_batch_size", kDefinesRun, whole(&O::global_batch_size, 1, kMostTotal),
         "Rows per update. Unset: per-device size x accumulation x ranks."},
        {"dataloader_drop_last", kDefinesRun, boolean(&O::dataloader_drop_last),
@@ -327,7 +335,7 @@ OptionGroup batch_options() {
        {"num_train_epochs", kTunable,
         number(&O::num_train_epochs, {.high = kMostCount, .excludes_low = true}), "Passes over the data."},
        {"max_steps", kTunable, whole(&O::max_steps, -1, kMostTotal),
-        "Updates in all. Above 0, it replaces the epochs."},
+        "The number of updates. Above 0, it replaces num_train_epochs."},
        {"seed", kDefinesRun, whole(&O::seed, 0, kMostSeed),
         "Seeds the adapter, dropout and the order of rows."},
        {"data_seed", kDefinesRun, whole(&O::data_seed, 0, kMostSeed),
@@ -389,7 +397,7 @@ OptionGroup evaluation_options() {
   const Choices strategies{{"auto"}, {"no", "false"}, {"steps"}, {"epoch"}};
   return {"Evaluation",
           {{"eval_split", kShapesData, steps(&O::eval_split, {.high = kMostTotal}),
-            "The share of the training rows to hold out for evaluation, or from 1 on their number."},
+            "Training rows to hold out for evaluation: a share if below 1, and otherwise their number."},
            {"eval_strategy",
             kFree,
             choice(&O::eval_strategy, strategies),
@@ -416,13 +424,14 @@ OptionGroup evaluation_options() {
            {"load_best_model_at_end", kChoosesBest, boolean(&O::load_best_model_at_end),
             "Save the weights of the best evaluation, not the last."},
            {"metric_for_best_model", kChoosesBest, text(&O::metric_for_best_model),
-            "What best means, such as accuracy. Unset: loss."},
+            "The metric that decides which evaluation is the best, such as accuracy. Unset: loss."},
            {"greater_is_better", kChoosesBest, boolean(&O::greater_is_better),
-            "Unset: true, except for loss and perplexity."},
+            "Whether a higher value of that metric is better. Unset: true, except for such metrics as loss, "
+            "perplexity and mse."},
            {"early_stopping_patience", kFree, whole(&O::early_stopping_patience, 1, kMostTotal),
             "Stop after this many evaluations in a row without improvement."},
            {"early_stopping_threshold", kFree, number(&O::early_stopping_threshold, kNotNegative),
-            "An improvement must exceed this."}}};
+            "For early stopping, the metric must improve by more than this."}}};
 }
 
 OptionGroup generation_options() {
@@ -430,9 +439,9 @@ OptionGroup generation_options() {
       "Generation, where unset from the model's generation_config.json",
       {{"max_new_tokens", kFree, whole(&O::max_new_tokens, 1, kMostTotal), "The most tokens to generate."},
        {"min_new_tokens", kFree, whole(&O::min_new_tokens, 0, kMostTotal),
-        "The fewest, before EOS may come."},
+        "The fewest tokens to generate before EOS may come."},
        {"generation_max_length", kFree, whole(&O::generation_max_length, 2, kMostTotal),
-        "The most tokens, counting a prompt or the decoder's start token."},
+        "The most tokens in a generated sequence, counting the prompt or the decoder's start token."},
        {"num_beams", kFree, whole(&O::num_beams, 1, 1024), "Beams to search with.", {"generation_num_beams"}},
        {"do_sample", kFree, boolean(&O::do_sample), "Draw tokens at random, by seed and row."},
        {"temperature", kFree, number(&O::temperature, kPositive), "Divides the scores when sampling."},
@@ -442,7 +451,7 @@ OptionGroup generation_options() {
        {"repetition_penalty", kFree, number(&O::repetition_penalty, kPositive),
         "Above 1, holds back tokens that have occurred."},
        {"no_repeat_ngram_size", kFree, whole(&O::no_repeat_ngram_size, 0, kMostTotal),
-        "No run of this many tokens occurs twice. 0: any may."},
+        "No run of this many tokens may occur twice. 0: no such limit."},
        {"length_penalty", kFree, number(&O::length_penalty, {.low = -100, .high = 100}),
         "A beam's score is divided by its length to this power."}}};
 }
@@ -456,7 +465,7 @@ OptionGroup device_options() {
   return {
       "Devices and memory",
       {{"device", kFree, choice(&O::device, {{"auto"}, {"cuda"}, {"cpu"}}),
-        "Where to train. cuda never falls back."},
+        "Where to run. cuda never falls back to the CPU."},
        {.name = "use_cpu",
         .policy = kAlias,
         .field = switch_for("cpu"),
@@ -509,9 +518,10 @@ OptionGroup device_options() {
         .help = "Sets attn_implementation to flash.",
         .sets = "attn_implementation"},
        {"memory_limit", kPerRank, byte_size(&O::memory_limit),
-        "Per rank: device memory, or on the CPU all tensors. Unset: what is free, less headroom."},
+        "The most device memory that a rank may use. On the CPU it limits all tensors. Unset: what is free, "
+        "less headroom."},
        {"host_memory_limit", kPerRank, byte_size(&O::host_memory_limit),
-        "Per rank: host memory for what is offloaded. Unset: chosen to fit."},
+        "The most host memory that a rank may use for what is offloaded. Unset: chosen to fit."},
        {"micro_batch_tokens", kFixesPlan, whole(&O::micro_batch_tokens, 1, kMostTotal),
         "Tokens in one forward pass. Unset: chosen to fit."},
        {"gradient_checkpointing",
@@ -587,26 +597,27 @@ Field card_key() {
 OptionGroup slurm_options() {
   Field flags = names(&O::sbatch_args);
   flags.accepts = "one or more flags";
-  return {"Slurm",
-          {{"nodes", kFree, whole(&O::nodes, 1, 65536),
-            "The nodes that submit asks for, or plan --gpu plans for."},
-           {"gpus_per_node", kFree, whole(&O::gpus_per_node, 1, 4096),
-            "GPUs, and so ranks, on each. With device cpu, nproc gives the ranks instead."},
-           {"gpu", kFree, card_key(),
-            "The card that plan and submit check the job for. It asks nothing of Slurm."},
-           {"cpus_per_task", kFree, whole(&O::cpus_per_task, 1, 4096),
-            "Cores for each rank. Unset: the site's default."},
-           {"partition", kFree, text(&O::partition), "Where the job queues."},
-           {"account", kFree, text(&O::account), "Who is charged for it."},
-           {"time", kFree, text(&O::time),
-            "The limit of each start, such as 12:00:00. Before it, the job saves and requeues."},
-           {"job_name", kFree, text(&O::job_name), "Its name in the queue. Unset: ringtune."},
-           {"sbatch_args", kFree, flags,
-            "More of sbatch's long flags, without their dashes, such as mem=64G exclusive."},
-           {"setup", kFree, path(&O::setup),
-            "A bash file to run before the ranks start, such as the site's module lines."},
-           {"dry_run", kFree, boolean(&O::dry_run),
-            "Check the job and print its script, but do not submit it."}}};
+  return {
+      kSlurmGroup,
+      {{"nodes", kFree, whole(&O::nodes, 1, 65536),
+        "The nodes that submit asks for, or plan --gpu plans for."},
+       {"gpus_per_node", kFree, whole(&O::gpus_per_node, 1, 4096),
+        "The GPUs, and so the ranks, on each node. With device cpu, nproc gives the ranks instead."},
+       {"gpu", kFree, card_key(),
+        "The card that plan and submit check the job for. It asks nothing of Slurm."},
+       {"cpus_per_task", kFree, whole(&O::cpus_per_task, 1, 4096),
+        "Cores for each rank. Unset: the site's default."},
+       {"partition", kFree, text(&O::partition), "The partition that the job queues in."},
+       {"account", kFree, text(&O::account), "The account that is charged for the job."},
+       {"time", kFree, text(&O::time),
+        "The time limit of each start, such as 12:00:00. Before it is reached, the job saves and requeues."},
+       {"job_name", kFree, text(&O::job_name), "The job's name in the queue. Unset: ringtune."},
+       {"sbatch_args", kFree, flags,
+        "More of sbatch's long flags, without their dashes, such as mem=64G exclusive."},
+       {"setup", kFree, path(&O::setup),
+        "A bash file to run before the ranks start, such as the site's module lines."},
+       {"dry_run", kFree, boolean(&O::dry_run),
+        "Check the job and print its script, but do not submit it."}}};
 }
 
 OptionGroup output_options() {
@@ -623,7 +634,8 @@ OptionGroup output_options() {
        {"format", kFree, choice(&O::format, {{"safetensors"}, {"gguf"}, {"gguf_adapter", "gguf-adapter"}}),
         "What merge writes: a model for transformers, one for llama.cpp, or the adapter alone for "
         "llama.cpp."},
-       {"max_shard_size", kFree, byte_size(&O::max_shard_size), "Of a saved model's files. Unset: 2GiB."},
+       {"max_shard_size", kFree, byte_size(&O::max_shard_size),
+        "The largest size of a saved model's weight files. Unset: 2GiB."},
        {"logging_strategy", kAlias, choice({{"steps"}}), "Metrics are logged every logging_steps."},
        {"logging_steps", kFree, steps(&O::logging_steps, {.high = kMostTotal, .excludes_low = true}),
         "Updates between lines of metrics."},
@@ -634,9 +646,9 @@ OptionGroup output_options() {
         "How many held-out prompts report.html shows, with their answers before and after training."},
        {"run_name", kFree, text(&O::run_name), "The run's name in MLflow. Unset: that of output_dir."},
        {"logging_dir", kPerRank, path(&O::logging_dir),
-        "Where the event files go. Unset: runs in output_dir."},
+        "Where TensorBoard's event files go. Unset: the folder runs in output_dir."},
        {"status_port", kFree, whole(&O::status_port, 0, 65535),
-        "Serve the report and Prometheus metrics there. 0 takes any free port."},
+        "Serve the report and Prometheus metrics on this port. 0 takes any free one."},
        {"status_host", kPerRank, text(&O::status_host),
         "The address that status_port listens on. 0.0.0.0 lets every host read it."},
        {"profile", kFree, boolean(&O::profile), "Print the time per kernel at the end."},
@@ -660,34 +672,39 @@ OptionGroup upload_options() {
             .may_be_null = true}}};
 }
 
-// Only the last has a member: core/data/sources reads the others.
+// Only data_mixture is a member of Options. core/data/sources reads the other keys from the settings.
 OptionGroup data_set_options() {
   const Field name{.accepts = "a name"};
   const Field list{.arity = Arity::kMany, .accepts = "one or more names"};
   const Field entries{.accepts = "entries"};
-  return {"Data sets, as TRL and the alignment-handbook name them",
-          {{"dataset_name",
-            kAlias,
-            {.accepts = "a name or a path"},
-            "A data set on the Hub, or a local file or folder.",
-            {"dataset_id_or_path"}},
-           {"dataset_revision", kAlias, name, "Its branch, tag or commit on the Hub. Unset: main."},
-           {"dataset_config", kAlias, name, "Its configuration, or a subfolder.", {"dataset_config_name"}},
-           {"dataset_train_split", kAlias, name,
-            "Its split to train on, or a slice such as train[:10%]. Unset: train."},
-           {"dataset_test_split", kAlias, name, "Likewise, for evaluation. Unset: test."},
-           {"datasets", kAlias, entries, "TRL's list of data sets to mix."},
-           {"test_split_size",
-            kAlias,
-            {.accepts = "a number"},
-            "The share or the number of the rows of datasets to hold out."},
-           {"dataset_mixture", kAlias, entries, "The handbook's form of datasets."},
-           {"dataset_mixer", kAlias, entries, "The handbook's older form, a share for each data set."},
-           {"dataset_splits", kAlias, list, "The splits of dataset_mixer. Unset: train and test."},
-           {"dataset_configs", kAlias, list, "A configuration for each data set of dataset_mixer."},
-           {"data_mixture", kLocatesData, text(&O::data_mixture),
-            "What the keys above come to, with the Hub's commits. summary.json has it, so that a run can be "
-            "repeated."}}};
+  return {
+      "Data sets, as TRL and the alignment-handbook name them",
+      {{"dataset_name",
+        kAlias,
+        {.accepts = "a name or a path"},
+        "A data set on the Hub, or a local file or folder.",
+        {"dataset_id_or_path"}},
+       {"dataset_revision", kAlias, name, "The data set's branch, tag or commit on the Hub. Unset: main."},
+       {"dataset_config",
+        kAlias,
+        name,
+        "The data set's configuration, or a subfolder.",
+        {"dataset_config_name"}},
+       {"dataset_train_split", kAlias, name,
+        "The split to train on, or a slice such as train[:10%]. Unset: train."},
+       {"dataset_test_split", kAlias, name, "The split or slice to evaluate on. Unset: test."},
+       {"datasets", kAlias, entries, "TRL's list of data sets to mix."},
+       {"test_split_size",
+        kAlias,
+        {.accepts = "a number"},
+        "With datasets, the rows to hold out for evaluation, as a share or a number."},
+       {"dataset_mixture", kAlias, entries, "The handbook's form of datasets."},
+       {"dataset_mixer", kAlias, entries, "The handbook's older form, a share for each data set."},
+       {"dataset_splits", kAlias, list, "The splits of dataset_mixer. Unset: train and test."},
+       {"dataset_configs", kAlias, list, "A configuration for each data set of dataset_mixer."},
+       {"data_mixture", kLocatesData, text(&O::data_mixture),
+        "The data sets that the keys above select, pinned to the Hub's commits. summary.json records it, so "
+        "that a run can be repeated."}}};
 }
 
 }  // namespace
@@ -698,6 +715,10 @@ const std::vector<OptionGroup>& option_table() {
       batch_options(), optimiser_options(), evaluation_options(), generation_options(), device_options(),
       fault_options(), slurm_options(),     output_options(),     upload_options()};
   return table;
+}
+
+const std::vector<OptionSpec>& options_of_group(std::string_view title) {
+  return std::ranges::find(option_table(), title, &OptionGroup::title)->options;
 }
 
 std::vector<std::string> options_with(OptionPolicy policy) {

@@ -32,9 +32,11 @@ struct OptionGroup {
 };
 
 inline constexpr std::string_view kPreferenceGroup = "Preference tuning";
+inline constexpr std::string_view kSlurmGroup = "Slurm";
 
 // Drives the flags, the YAML file, the help, the reference page and the summary.
 const std::vector<OptionGroup>& option_table();
+const std::vector<OptionSpec>& options_of_group(std::string_view title);
 
 // The options that name data sets in the ways of TRL and the alignment-handbook.
 Words data_set_keys();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -8,5 +9,6 @@ namespace ringtune {
 
 std::optional<bool> parse_bool(const std::string& word);
 std::optional<double> parse_real(const std::string& word);
+std::optional<int64_t> parse_whole(const std::string& word);
 
 }  // namespace ringtune
