@@ -8,7 +8,7 @@
 #include "core/hub/model_files.h"
 #include "core/hub/weight_files.h"
 #include "core/support/error.h"
-#include "core/support/log.h"
+#include "tests/core/hub/probe.h"
 
 namespace ringtune {
 namespace {
@@ -26,7 +26,7 @@ void act(const ModelFiles& model, const std::string& action) {
   fmt::print("{}\t{}\n", file, path.string());
 }
 
-void run(const std::vector<std::string>& arguments) {
+void run(const Arguments& arguments) {
   if (arguments.size() < 3) reject("usage: model_files_probe NAME REVISION CACHE_DIR [ACTION]...");
   const ModelFiles model(arguments[0], arguments[1], arguments[2]);
   fmt::print("commit\t{}\n", model.commit());
@@ -36,11 +36,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace ringtune
 
-int main(int argc, char** argv) {
-  try {
-    ringtune::run({argv + 1, argv + argc});
-  } catch (const ringtune::Error& error) {
-    ringtune::log::error(error.what());
-    return static_cast<int>(error.status());
-  }
-}
+int main(int argc, char** argv) { return ringtune::run_probe(ringtune::run, {argv + 1, argv + argc}); }

@@ -9,26 +9,11 @@
 #include <vector>
 
 #include "core/support/error.h"
-#include "core/support/log.h"
 #include "core/tensor_files/safetensors.h"
+#include "tests/core/hub/probe.h"
 
 namespace ringtune {
 namespace {
-
-using Arguments = std::vector<std::string>;
-
-void check(const Arguments& paths) {
-  for (const std::string& path : paths) {
-    try {
-      const SafetensorsFile file(path);
-      fmt::print("ok\n");
-    } catch (const Error& error) {
-      std::string message = log::printable(error.what());
-      std::erase(message, '\n');
-      fmt::print("{} {}\n", static_cast<int>(error.status()), message);
-    }
-  }
-}
 
 void write_safetensors(const Path& path, std::span<const TensorToStore> tensors) {
   AtomicFile file(path);
@@ -69,26 +54,24 @@ void write_tensors(const Arguments& arguments) {
   write_safetensors(arguments.at(0), tensors);
 }
 
+void run(const Arguments& arguments) {
+  if (arguments.empty()) reject("usage: safetensors_probe check|copy|read|write ...");
+  const std::string& command = arguments.front();
+  const Arguments rest(arguments.begin() + 1, arguments.end());
+  if (command == "check") {
+    print_verdicts(rest, [](const std::string& path) { const SafetensorsFile file(path); });
+  } else if (command == "copy") {
+    copy_tensors(rest);
+  } else if (command == "read") {
+    print_part(rest);
+  } else if (command == "write") {
+    write_tensors(rest);
+  } else {
+    reject("safetensors_probe has no command {}.", command);
+  }
+}
+
 }  // namespace
 }  // namespace ringtune
 
-int main(int argc, char** argv) {
-  using namespace ringtune;
-  try {
-    const std::string command = argc > 1 ? argv[1] : "";
-    if (command == "check") {
-      check({argv + 2, argv + argc});
-    } else if (command == "copy") {
-      copy_tensors({argv + 2, argv + argc});
-    } else if (command == "read") {
-      print_part({argv + 2, argv + argc});
-    } else if (command == "write") {
-      write_tensors({argv + 2, argv + argc});
-    } else {
-      reject("usage: safetensors_probe check|copy|read|write ...");
-    }
-  } catch (const Error& error) {
-    log::error(error.what());
-    return static_cast<int>(error.status());
-  }
-}
+int main(int argc, char** argv) { return ringtune::run_probe(ringtune::run, {argv + 1, argv + argc}); }

@@ -9,15 +9,13 @@
 
 #include "core/hub/weight_files.h"
 #include "core/support/error.h"
-#include "core/support/log.h"
 #include "core/tensor_files/model_writer.h"
 #include "core/tensor_files/result_writer.h"
 #include "core/tensor_files/torch_file.h"
+#include "tests/core/hub/probe.h"
 
 namespace ringtune {
 namespace {
-
-using Arguments = std::vector<std::string>;
 
 // In two parts, which may meet inside an element.
 std::vector<std::byte> read_whole(const TensorFile& file, const StoredTensor& tensor) {
@@ -28,18 +26,9 @@ std::vector<std::byte> read_whole(const TensorFile& file, const StoredTensor& te
   return bytes;
 }
 
-void check(std::span<const std::string> paths) {
-  for (const std::string& path : paths) {
-    try {
-      const TorchFile file(path);
-      for (const auto& [name, tensor] : file.tensors()) read_whole(file, tensor);
-      fmt::print("ok\n");
-    } catch (const Error& error) {
-      std::string message = log::printable(error.what());
-      std::erase(message, '\n');
-      fmt::print("{} {}\n", static_cast<int>(error.status()), message);
-    }
-  }
+void read_torch_file(const std::string& path) {
+  const TorchFile file(path);
+  for (const auto& [name, tensor] : file.tensors()) read_whole(file, tensor);
 }
 
 void rewrite(std::span<const std::unique_ptr<TensorFile>> files, const Path& folder,
@@ -67,7 +56,7 @@ void rewrite(std::span<const std::unique_ptr<TensorFile>> files, const Path& fol
 void run(const Arguments& arguments) {
   const std::string command = arguments.empty() ? "" : arguments[0];
   if (command == "check") {
-    check(std::span(arguments).subspan(1));
+    print_verdicts(std::span(arguments).subspan(1), read_torch_file);
   } else if (command == "model" && arguments.size() == 4) {
     rewrite(open_weight_files(ModelFiles(arguments[1], "", "")), arguments[2], std::stol(arguments[3]));
   } else if (command == "adapter" && arguments.size() == 3) {
@@ -81,11 +70,4 @@ void run(const Arguments& arguments) {
 }  // namespace
 }  // namespace ringtune
 
-int main(int argc, char** argv) {
-  try {
-    ringtune::run({argv + 1, argv + argc});
-  } catch (const ringtune::Error& error) {
-    ringtune::log::error(error.what());
-    return static_cast<int>(error.status());
-  }
-}
+int main(int argc, char** argv) { return ringtune::run_probe(ringtune::run, {argv + 1, argv + argc}); }
