@@ -3,12 +3,11 @@
 import argparse
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from deploy.gpu_kit.assemble import SOURCE, cache_entry
+from deploy.tools import SOURCE, cache_entry, output_of
 
 OPEN_MPI = "libmpi.so.40"
 # Other packages bring these. The site's MPI knows its network and its scheduler.
@@ -25,13 +24,6 @@ NOT_BUNDLED = [
 ]
 # Where the extra's library is: for a copy that ringtune.program makes, and in an environment.
 MPI_FOLDERS = ["$ORIGIN/../../lib", "$ORIGIN/../../../.."]
-
-
-def output_of(*words: object) -> str:
-    process = subprocess.run(list(map(str, words)), capture_output=True, text=True)
-    if process.returncode != 0:
-        sys.exit(f"{' '.join(map(str, words))} failed:\n{process.stdout}{process.stderr}")
-    return process.stdout
 
 
 def module(name: str, *words: object) -> None:

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from deploy.gpu_kit import elf, glibc, open_mpi
+from deploy.tools import SOURCE, cache_entry
 
-SOURCE = Path(__file__).resolve().parents[2]
 LARGEST_BYTES = 50_000_000
 PROGRAMS = ["ringtune", "tests/gpu_kernel_tests", "tests/cpu_kernel_tests"]
 # The kit mirrors the checkout, so that imports and paths hold in both.
@@ -20,11 +20,6 @@ PYTHON_FILES = [
     *(str(path.relative_to(SOURCE)) for path in SOURCE.glob("tests/support/*.py")),
     *(str(path.relative_to(SOURCE)) for path in SOURCE.glob("tests/gpu_kit/*.py")),
 ]
-
-
-def cache_entry(build: Path, name: str) -> str:
-    lines = (build / "CMakeCache.txt").read_text().splitlines()
-    return next(line.partition("=")[2] for line in lines if line.startswith(f"{name}:"))
 
 
 def make_empty(kit: Path) -> None:

@@ -3,19 +3,16 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+
+from deploy.tools import output_of
 
 # The C and C++ runtimes must suit that machine's loader and driver, and the rest comes with its torch.
 LEFT_TO_THE_MACHINE = re.compile(
     r"(lib(c|m|dl|rt|pthread|util|resolv|stdc\+\+|gcc_s)\.so|ld-linux"
     r"|lib(torch|c10|gomp|nccl|cuda|cublas))"
 )
-
-
-def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def libraries_to_bundle(binaries: list[Path]) -> dict[str, Path]:

@@ -9,7 +9,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from deploy.gpu_kit.elf import output_of
+from deploy.tools import output_of
 
 BACKPORT = "libarc4random.so"
 BACKPORTED_VERSION = "2.36"

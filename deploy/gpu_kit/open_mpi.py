@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from deploy.gpu_kit.elf import libraries_to_bundle, output_of
+from deploy.gpu_kit.elf import libraries_to_bundle
+from deploy.tools import output_of
 
 # Shared memory between ranks, and loopback to mpirun. No ssh, no scheduler, no network cards.
 COMPONENTS = {

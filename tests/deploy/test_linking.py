@@ -3,7 +3,7 @@
 import shlex
 import subprocess
 
-from deploy.gpu_kit.assemble import cache_entry
+from deploy.tools import cache_entry
 from tests.support.paths import BUILD
 
 
