@@ -16,7 +16,7 @@ from typing import Any
 
 from ringtune.display import Display
 from ringtune.errors import TrainingError, error_of_run
-from ringtune.listening import Lines, Listener, MetricsFile, follow, is_of_a_step
+from ringtune.listening import Lines, Listener, MetricsFile, follow
 from ringtune.options import DATA_OPTIONS, as_flags, local_path
 from ringtune.process import GuardedProcess, scratch_folder
 from ringtune.program import InstallationError, program_path
@@ -41,14 +41,13 @@ def train(
     On an interrupt, the run saves a checkpoint before KeyboardInterrupt is raised. A second one ends it.
     """
     folder, display = local_path("output_dir", output_dir), Display()
-    metrics, has_stepped = MetricsFile(folder), False
+    metrics = MetricsFile(folder)
 
     def listen(line: str | None) -> None:
-        nonlocal has_stepped
-        has_stepped |= is_of_a_step(line)
+        metrics.hear(line)
         if line is not None:
             (progress or display)(line)
-        elif on_metrics and has_stepped:
+        elif on_metrics:
             for fields in metrics.new_lines():
                 try:
                     on_metrics(fields)

@@ -32,22 +32,34 @@ def follow(process: GuardedProcess, lines: Lines, listener: Listener) -> int:
     return status
 
 
-def is_of_a_step(line: str | None) -> bool:
-    """Before the first such line, metrics.jsonl may be an earlier run's."""
-    return line is not None and line.startswith("step ")
-
-
 class MetricsFile:
+    """Gives each line of a run's metrics.jsonl once."""
+
     def __init__(self, output_dir: Path) -> None:
         self._path = output_dir / "metrics.jsonl"
         self._read_bytes = 0
+        self._has_stepped = False
+
+    def hear(self, line: str | None) -> None:
+        """Takes the run's output. Until that names a step, the file may be an earlier run's."""
+        self._has_stepped |= line is not None and line.startswith("step ")
 
     def new_lines(self) -> list[dict[str, Any]]:
+        if not self._has_stepped:
+            return []
         try:
             with self._path.open("rb") as file:
                 file.seek(self._read_bytes)
-                whole, end, _ = file.read().rpartition(b"\n")  # the last may be half written
+                return self._take(file.read())
         except OSError:
             return []
+
+    def new_lines_in(self, content: bytes) -> list[dict[str, Any]]:
+        """`content` is the whole file, as another node has read it."""
+        return self._take(content[self._read_bytes :])
+
+    def _take(self, unread: bytes) -> list[dict[str, Any]]:
+        whole, end, _ = unread.rpartition(b"\n")  # the last may be half written
+        lines = [json.loads(line) for line in whole.splitlines()]
         self._read_bytes += len(whole + end)
-        return [json.loads(line) for line in whole.splitlines()]
+        return lines

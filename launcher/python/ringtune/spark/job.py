@@ -1,10 +1,12 @@
 """What the driver hands to a node, and what it gets back."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from ringtune.errors import TrainingError
 from ringtune.program import program_path
+from ringtune.spark.mpi import mpirun_in
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Job:
         return [self.program(), "train", *files, *self.flags]
 
     def program(self) -> str:
+        mpirun = mpirun_in({**os.environ, **self.environment})
         try:
-            return self.environment.get("RINGTUNE_PROGRAM") or str(program_path())
+            return self.environment.get("RINGTUNE_PROGRAM") or str(program_path(mpirun))
         except (OSError, RuntimeError) as error:
             raise TrainingError(str(error)) from None
 
@@ -42,15 +45,12 @@ class Outcome:
     """Read on the node that wrote them, as another's view of shared storage may lag."""
 
     summary: str
-    metrics: str
+    metrics: bytes
 
     @classmethod
     def read(cls, output_dir: Path) -> "Outcome":
-        return cls((output_dir / "summary.json").read_text("utf-8"), read_metrics(output_dir))
-
-
-def read_metrics(output_dir: Path) -> str:
-    try:
-        return (output_dir / "metrics.jsonl").read_text("utf-8", errors="replace")
-    except OSError:
-        return ""
+        summary = (output_dir / "summary.json").read_text("utf-8")
+        try:
+            return cls(summary, (output_dir / "metrics.jsonl").read_bytes())
+        except OSError:
+            return cls(summary, b"")

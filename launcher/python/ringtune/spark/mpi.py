@@ -25,12 +25,12 @@ _RANK = 'exec "$RINGTUNE_SPARK_PYTHON" -I -S "$RINGTUNE_SPARK_SCRIPT" "$RINGTUNE
 _FORWARDED_SETTING = re.compile(r' --(prte|pmix)mca (\w+) (?:"[^"]*"|\S+)')
 
 
-def _mpirun(environment: Mapping[str, str]) -> str:
+def mpirun_in(environment: Mapping[str, str]) -> str:
     return environment.get("RINGTUNE_MPIRUN") or "mpirun"
 
 
 def open_mpi_version(environment: Mapping[str, str]) -> str:
-    mpirun = _mpirun(environment)
+    mpirun = mpirun_in(environment)
     advice = "Install openmpi-bin on every node, or name Open MPI's mpirun in RINGTUNE_MPIRUN."
     try:
         answer = subprocess.run([mpirun, "--version"], env=environment, capture_output=True, text=True)
@@ -48,7 +48,7 @@ class OpenMpi:
         self.scratch = scratch
         self._agent = scratch / "agent"
         self._rank = scratch / "rank.json"
-        self._mpirun = _mpirun(environment)
+        self._mpirun = mpirun_in(environment)
         self._version = node.mpi_version
         self._agent.write_text(_AGENT)
         # Each rank adds a line. It is held open, since the folder goes as soon as the job has ended.

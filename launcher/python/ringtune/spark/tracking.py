@@ -1,15 +1,13 @@
 """Copies a run's metrics to MLflow, from the driver, which alone has the user's credentials."""
 
 import contextlib
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ringtune.errors import TrainingError
-from ringtune.listening import is_of_a_step
-from ringtune.spark.job import read_metrics
+from ringtune.listening import MetricsFile
 
 _POLL_SECONDS = 5
 # MLflow's limits, for one request and for one value.
@@ -36,26 +34,27 @@ class Tracker:
         self._client = MlflowClient()
         self._output_dir = output_dir
         self._say = say
-        self._logged_lines = 0
+        self._metrics = MetricsFile(output_dir)
+        self._unlogged: list[dict[str, Any]] = []
         self._next_poll = 0.0
         self._has_warned = False
-        self._has_seen_a_step = False
 
     def hear(self, line: str | None) -> None:
-        self._has_seen_a_step |= is_of_a_step(line)
+        self._metrics.hear(line)
         if time.monotonic() >= self._next_poll:
             self.poll()
 
     def poll(self) -> None:
-        if self._has_seen_a_step:
-            self._log_metrics(read_metrics(self._output_dir))
-            self._next_poll = time.monotonic() + _POLL_SECONDS
+        with self.warning_on_failure():
+            self._log_metrics(self._metrics.new_lines())
+        self._next_poll = time.monotonic() + _POLL_SECONDS
 
-    def finish(self, summary: Mapping[str, Any], metrics: str) -> None:
+    def finish(self, summary: Mapping[str, Any], metrics: bytes) -> None:
         from mlflow.entities import Param
 
         self._has_warned = False
-        self._log_metrics(metrics)
+        with self.warning_on_failure():
+            self._log_metrics(self._metrics.new_lines_in(metrics))
         with self.warning_on_failure():
             self._log_numbers([{**summary, "step": summary["steps"]}])
             # MLflow refuses to change a parameter, and the run may be the user's own.
@@ -69,11 +68,11 @@ class Tracker:
                 self._client.log_batch(self.run_id, params=params[start : start + _PARAMS_PER_BATCH])
             self._client.log_dict(self.run_id, dict(summary), "summary.json")
 
-    def _log_metrics(self, text: str) -> None:
-        lines = text.split("\n")[self._logged_lines : -1]  # the last may be half written
-        with self.warning_on_failure():
-            self._log_numbers([json.loads(line) for line in lines])
-            self._logged_lines += len(lines)
+    def _log_metrics(self, lines: list[dict[str, Any]]) -> None:
+        """Lines that MLflow does not take are sent again with the next ones."""
+        self._unlogged += lines
+        self._log_numbers(self._unlogged)
+        self._unlogged = []
 
     def _log_numbers(self, lines: list[dict[str, Any]]) -> None:
         from mlflow.entities import Metric
