@@ -8,7 +8,6 @@
 
 # COMMAND ----------
 
-import subprocess
 import tempfile
 
 import mlflow
@@ -16,7 +15,6 @@ import transformers
 from databricks.sdk.runtime import dbutils, spark
 
 import ringtune.spark
-from ringtune.program import program_path
 
 dbutils.widgets.text("table", "main.default.tickets")
 dbutils.widgets.text("base_model", "facebook/bart-large-mnli")
@@ -66,9 +64,8 @@ print(summary["best_evaluation"])
 # COMMAND ----------
 
 with tempfile.TemporaryDirectory() as merged, mlflow.start_run(run_id=summary["mlflow_run_id"]):
-    merge = ["merge", f"--adapter={output_dir}", f"--output_dir={merged}", "--dtype=float32"]
     # On the 4-bit weights, so that the run's metrics describe the registered model.
-    subprocess.run([program_path(), *merge, "--load_in_4bit=true"], check=True)
+    ringtune.merge(adapter=output_dir, output_dir=merged, dtype="float32", load_in_4bit=True)
 
     classifier = transformers.pipeline("text-classification", merged, device="cpu")
     example = ["My card has not arrived."]  # not a row of the table, since it is stored with the model
