@@ -9,14 +9,9 @@ import requests
 
 from tests.cluster.spark_cluster import NO_TELEMETRY
 from tests.support.program import run, train
-from tests.support.running import Running, wait_until, with_mishap
+from tests.support.running import Running, free_port, wait_until, with_mishap
 
 SERVER = "import sys; from mlflow.server import app; app.run('127.0.0.1', int(sys.argv[1]))"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.program import MPIRUN, command_line, execute
+from tests.support.program import run
 
 
 def write_job(path, **options):
@@ -10,9 +10,8 @@ def write_job(path, **options):
     return path
 
 
-def run_job(command, file, ranks=None, **flags):
-    launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
-    return execute([*launcher, *command_line(command, config=file, **flags)])
+def run_job(command, file, **flags):
+    return run(command, config=file, **flags)
 
 
 def done(command, file, **flags):

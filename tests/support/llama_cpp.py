@@ -1,7 +1,6 @@
 """llama.cpp's own server, on loopback."""
 
 import json
-import socket
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.running import Running, wait_until
+from tests.support.running import Running, free_port, wait_until
 
 SERVER = Path(sys.prefix) / "llama.cpp/bin/llama-server"
 needs_llama_cpp = pytest.mark.skipif(not SERVER.exists(), reason="no llama.cpp: run deploy/setup.sh --llama")
@@ -50,8 +49,7 @@ class Client:
 
 @contextmanager
 def serving(model, *flags):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     client = Client(port)
     with Running(
         [SERVER, "-m", model, "--host", "127.0.0.1", "--port", port, *FLAGS.split(), *flags]

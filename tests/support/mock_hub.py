@@ -16,7 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from tests.support.program import MPI_ENVIRONMENT, MPIRUN, command_line
+from tests.support.program import MPI_ENVIRONMENT, command_line, launcher_of
 
 # As on the real Hub, these live in storage and have their SHA-256 for an etag.
 LARGE_FILE_SUFFIXES = (".safetensors", ".bin", ".gguf")
@@ -167,9 +167,8 @@ class MockHub:
 
     def run(self, folder, command, variables=None, ranks=None, **options):
         """Runs ringtune in the folder, which also holds its cache."""
-        launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
         return subprocess.run(
-            launcher + command_line(command, **options),
+            launcher_of(ranks) + command_line(command, **options),
             env=self.environment(folder / "hf", **MPI_ENVIRONMENT, **(variables or {})),
             cwd=folder,
             stdin=subprocess.DEVNULL,

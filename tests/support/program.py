@@ -38,10 +38,13 @@ def execute(words, env=None):
     )
 
 
+def launcher_of(ranks):
+    """The words that go before a command: mpirun's when `ranks` is given."""
+    return [*MPIRUN, "-np", str(ranks)] if ranks else []
+
+
 def run(command, ranks=None, env=None, **options):
-    """Under mpirun when `ranks` is given."""
-    launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
-    return execute(launcher + command_line(command, **options), env)
+    return execute(launcher_of(ranks) + command_line(command, **options), env)
 
 
 def read_adapter(folder):

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.paths import built_program
-from tests.support.program import MPI_ENVIRONMENT, MPIRUN, WITH_MISHAPS, command_line
+from tests.support.program import MPI_ENVIRONMENT, WITH_MISHAPS, command_line, launcher_of
 
 PATIENCE = 300  # seconds; it turns a hang into a failure
 
@@ -22,6 +23,11 @@ def wait_until(condition, what, details=str, pause=0.01):
         assert time.monotonic() < deadline, f"waited in vain for {what}\n{details()}"
         time.sleep(pause)
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def with_faults(**variables):
@@ -114,6 +120,4 @@ class Running:
 
 
 def start(command="train", ranks=None, env=None, streams=None, **options):
-    """Under mpirun when `ranks` is given."""
-    launcher = [*MPIRUN, "-np", ranks] if ranks else []
-    return Running(launcher + command_line(command, **options), env, **(streams or {}))
+    return Running(launcher_of(ranks) + command_line(command, **options), env, **(streams or {}))
