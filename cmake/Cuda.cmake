@@ -44,7 +44,7 @@ endif()
 
 set(architectures ${RINGTUNE_CUDA_ARCHITECTURES})
 if(architectures STREQUAL "all")
-  # nvcc 13 has dropped the first, and nvcc before 12.8 lacks the last two.
+  # nvcc 13 has dropped sm_70, and nvcc before 12.8 lacks sm_100 and sm_120.
   execute_process(COMMAND ${RINGTUNE_NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[0-9]+" architectures "${known}")
   list(FILTER architectures INCLUDE REGEX "^(70|75|80|86|89|90|100|120)$")
@@ -78,7 +78,7 @@ string(REGEX REPLACE "^([0-9]+)\\.([0-9]+).*" "1000 * \\1 + 10 * \\2" nvcc_versi
 math(EXPR RINGTUNE_NVCC_VERSION "${nvcc_version}")
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 if(cuda_major LESS 13)
-  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)  # sm_70 is the point
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)  # a CUDA 12 build exists for sm_70
 endif()
 
 set(wheel_folders ${site_packages}/nvidia/cu${cuda_major} ${site_packages}/nvidia/cuda_runtime

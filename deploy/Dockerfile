@@ -1,4 +1,4 @@
-# NOT BUILT HERE: this file has never been through Docker. docs/install.md says which of its steps were tried.
+# This file has never been through Docker. docs/install.md says which of its steps were tried.
 #
 #   make wheel
 #   docker build -f deploy/Dockerfile -t ringtune dist

@@ -18,7 +18,7 @@ class Display:
         self._bar: Any = None
 
     def __call__(self, line: str) -> None:
-        # That is advice for the command line, and may name a temporary file.
+        # The next command to type is no use to a Python caller, and may name a temporary file.
         if line.startswith("Next: "):
             return
         if not self._is_notebook:

@@ -38,7 +38,7 @@ def staging_folder(output_dir: Path) -> Iterator[Path]:
         ) from None
     try:
         yield folder
-        # Those of drivers that were killed. No live run needs one, as this run has just held the folder.
+        # Killed drivers leave theirs behind. None is in use, since only one run can hold output_dir.
         for leftover in output_dir.glob(_STAGING_PREFIX + "[0-9a-f]" * 16):
             shutil.rmtree(leftover, ignore_errors=True)
     finally:

@@ -71,7 +71,7 @@ class Receiver:
         deadline = time.monotonic() + _HANG_UP_SECONDS
         for thread in (self._acceptor, *self._senders.values()):
             thread.join(max(0, deadline - time.monotonic()))
-        # Those of a worker that has vanished.
+        # A worker that has vanished never hangs up, so its reader must be woken.
         for connection in self._senders:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RD)

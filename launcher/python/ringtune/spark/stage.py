@@ -126,7 +126,7 @@ def run_on_workers(spark: SparkSession, workers: int, job: Job, listener: Listen
             while not result.done():
                 pass_on(receiver.lines, listener)
         finally:
-            # Again and again, since Spark may not know of the stage yet.
+            # Repeated, since Spark ignores a cancellation that comes before the stage is submitted.
             while thread.is_alive() and not result.done():
                 context.cancelJobsWithTag(tag)
                 thread.join(0.5)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _START_SECONDS = 120
 _STORAGE_SECONDS = 10  # for a network file system's caches
-_DEFERENCE_SECONDS = 10
+_MPIRUN_FAILURE_SECONDS = 10
 # Spark hands a task's exception to the driver only as text, inside two stack traces.
 _FAULT = re.compile(r'\{"ringtune_fault": .*')
 
@@ -173,11 +173,11 @@ class _Task:
             wait_until(lambda: mpi.has_started_a_rank() or not daemon.is_running, _START_SECONDS)
             has_joined = mpi.has_started_a_rank()
             status = daemon.wait()
-        # mpirun answers for a daemon that has joined it, but would wait for ever for one that has not.
+        # mpirun reports the failure of a daemon that has joined it, but waits for ever for one that has not.
         if has_joined:
             return daemon.output()
         # Spark reports only the first failure. If mpirun has failed too, its task knows the cause.
-        time.sleep(_DEFERENCE_SECONDS)
+        time.sleep(_MPIRUN_FAILURE_SECONDS)
         raise TrainingError(
             f"Open MPI's daemon ended with status {status}. Check that it is installed here, and that the "
             f"workers can reach each other on every TCP port. {last_words(daemon.output())}"

@@ -1,4 +1,4 @@
-"""The one call."""
+"""ringtune.spark.train: checks its arguments, stages the data, and runs the job."""
 
 from __future__ import annotations
 
