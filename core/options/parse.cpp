@@ -117,6 +117,8 @@ class SettingWriter {
   void write(const OptionSpec& option, const Setting& setting) {
     const OptionValue value = value_of(option, setting);
     if (!option.field.store && value == OptionValue()) return;
+    // Scripts pass --do_eval beside a recipe whose eval_strategy says when.
+    if (option.name == "do_eval" && options_.given.contains("eval_strategy")) return;
     const OptionSpec& target = option.sets.empty() ? option : *find_option(option.sets);
     if (target.field.store) {
       const OptionValue fallback = target.field.load(Options{});

@@ -411,7 +411,8 @@ OptionGroup evaluation_options() {
            {.name = "do_eval",
             .policy = kAlias,
             .field = switch_for("auto"),
-            .help = "Changes nothing: having rows to evaluate on is enough.",
+            .help = "Set eval_strategy to auto, unless it is given. dataset_name must then have a split to "
+                    "evaluate on.",
             .sets = "eval_strategy"},
            {"per_device_eval_batch_size",
             kPerRank,

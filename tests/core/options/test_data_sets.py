@@ -51,6 +51,7 @@ def test_finds_the_splits_of_a_local_data_set(tmp_path, files, recipe, train, ev
         ("d/rows.csv d/test.csv", {}, 'named after the split "train"'),
         ("d/train.csv", {"dataset_name": None, "dataset_mixer": {"d": 2}}, "A share is at most 1"),
         ("d/train.csv", {"eval_strategy": "epoch"}, "Set eval_file or eval_split"),
+        ("d/train.csv", {"do_eval": True}, "Set eval_file or eval_split"),
         ("d/train.csv", {"dataset_test_split": "dev"}, 'the split "dev"'),
         ("d/train.csv", {"dataset_config": "de"}, 'no subfolder "de"'),
         ("d/train.csv", {"train_file": "a.csv"}, "contradicts"),

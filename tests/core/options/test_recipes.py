@@ -181,6 +181,12 @@ def test_other_ways_to_set_an_option(tmp_path):
     assert (options["dtype"], options["model_revision"]) == ("float16", "v2")
 
 
+@pytest.mark.parametrize("strategy", ["steps", "epoch", "no"])
+def test_do_eval_leaves_a_given_strategy_alone(tmp_path, strategy):
+    assert parse(tmp_path, {"eval_strategy": strategy}, "--do_eval")["eval_strategy"] == strategy
+    assert parse(tmp_path, {"do_eval": True}, "--eval_strategy", strategy)["eval_strategy"] == strategy
+
+
 def test_deepspeed_that_only_shards_is_ignored(tmp_path):
     settings = {
         "zero_optimization": {"stage": 3, "offload_optimizer": {"device": "cpu"}},
