@@ -169,6 +169,19 @@ def test_a_run_is_pinned_and_fetches_each_file_once(hub, ringtune, tmp_path):
     assert read_result(tmp_path / "again").metrics[-1]["loss"] == whole.metrics[-1]["loss"]
 
 
+def test_each_revision_of_one_data_set_keeps_its_commit(hub, ringtune, tmp_path):
+    hub.serve("datasets/o/plain", write_repository(tmp_path / "second", "other.jsonl"), revision="v2")
+    recipe = {"datasets": [{"path": "o/plain"}, {"path": "o/plain", "revision": "v2"}], "max_steps": 2}
+    first = ringtune("train", recipe, output_dir="out", save_steps=1)
+    assert first.returncode == 0, first.stderr
+
+    hub.serve("datasets/o/plain", write_repository(tmp_path / "third", "later.jsonl"), revision="v2")
+    again = ringtune("train", recipe, output_dir="again", resume_from_checkpoint="out/checkpoint-1")
+    assert again.returncode == 0, again.stderr
+    whole, resumed = (read_result(tmp_path / name).summary["options"] for name in ("out", "again"))
+    assert resumed["data_mixture"] == whole["data_mixture"]
+
+
 def test_download_serves_an_offline_node(hub, ringtune, rows_of):
     recipe, offline = {"dataset_name": "o/card"}, {"variables": {"HF_HUB_OFFLINE": 1}}
     assert "ringtune download" in the_error(ringtune("preview", recipe, **offline))

@@ -107,15 +107,25 @@ std::vector<RowSelection::Slice> slices_of(const DatasetSource& source, const st
   return slices;
 }
 
+std::optional<DatasetSource> take_first_named(const std::string& name, std::vector<DatasetSource>& parts) {
+  const auto found = std::ranges::find(parts, name, &DatasetSource::name);
+  if (found == parts.end()) return std::nullopt;
+  DatasetSource part = std::move(*found);
+  parts.erase(found);
+  return part;
+}
+
 }  // namespace
 
 DataMixture pinned(DataMixture mixture, const DataMixture& earlier, const std::string& cache_dir) {
   // Parts of one data set share a commit, even if its branch moves meanwhile.
   std::map<std::pair<std::string, std::string>, std::string> commits;
+  // A pinned part no longer says which revision it asked for, so parts of one name are matched in order.
+  std::vector<DatasetSource> unmatched = earlier.parts;
   for (DatasetSource& part : mixture.parts) {
+    const std::optional<DatasetSource> before = take_first_named(part.name, unmatched);
     if (!part.is_on_hub() || part.is_converted) continue;
-    const auto before = std::ranges::find(earlier.parts, part.name, &DatasetSource::name);
-    if (before != earlier.parts.end() && !is_commit(part.revision) && is_commit(before->revision)) {
+    if (before && !is_commit(part.revision) && is_commit(before->revision)) {
       part.revision = before->revision;
       part.is_converted = before->is_converted;
       continue;
