@@ -140,6 +140,8 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
   if (choice_.input.empty()) {
     if (options.as_chat.value_or(false))
       reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
+    if (predicts_)
+      reject("{}: the row has answers, but no prompt to answer. Name its column with prompt_column.", place);
     return;
   }
 

@@ -165,3 +165,9 @@ def test_bad_rows(row, task, message, model, tmp_path):
     )
     assert "0.jsonl:1" in error
     assert message in error
+
+
+def test_a_pair_without_a_prompt_cannot_be_answered(model, tmp_path):
+    rows = write_rows(tmp_path / "rows.jsonl", [{"chosen": GOOD, "rejected": BAD}])
+    process = run("predict", model_name_or_path=model, task="dpo", predict_file=rows)
+    assert f"{rows}:1: the row has answers, but no prompt" in the_error(process)
