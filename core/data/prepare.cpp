@@ -41,13 +41,14 @@ FileState state_of(const Path& file) {
 // The files of one run, as they were when it first looked.
 class Corpus {
  public:
-  explicit Corpus(std::vector<Path> files) : files_(std::move(files)) {
+  Corpus(std::vector<Path> files, bool is_prompt) : files_(std::move(files)), is_prompt_(is_prompt) {
     for (const Path& file : files_) states_.push_back(state_of(file));
   }
 
   std::span<const Path> files() const { return files_; }
 
   std::string name() const {
+    if (is_prompt_) return kSinglePrompt;
     if (files_.size() == 1) return files_.front().string();
     return fmt::format("{} and {}", files_.front().string(), count_of(std::ssize(files_) - 1, "more file"));
   }
@@ -59,6 +60,7 @@ class Corpus {
   }
 
   std::string place_of(const Note& note) const {
+    if (is_prompt_) return kSinglePrompt;
     return fmt::format("{}:{}", files_.at(note.file).string(), note.line);
   }
   std::string placed(const Note& note) const {
@@ -77,6 +79,7 @@ class Corpus {
 
  private:
   std::vector<Path> files_;
+  bool is_prompt_;
   std::vector<FileState> states_;
 };
 
@@ -202,7 +205,7 @@ std::optional<RowFormat> infer_row_format(const DataOptions& options, DataRole r
 PreparedData prepare_data(const DataOptions& options, const DataRequest& request, const TextModel& model,
                           int threads) {
   RowSelector selector(options, request.role);
-  const Corpus corpus(selector.files().paths);
+  const Corpus corpus(selector.files().paths, is_single_prompt(options, request.role));
   const EncodingRules rules = rules_for(options, request, model);
   const std::string fingerprint = fingerprint_of(selector, options, model, rules, threads);
 
@@ -266,7 +269,7 @@ std::vector<TokenId> PromptEncoder::encode(const std::string& row) const {
                              .next()
                              .value_or(PlacedRow());
   if (!read.fault.empty()) reject("{}", read.fault);
-  const std::vector<EncodedRow> rows = encoder_->encode(read.text, "the prompt");
+  const std::vector<EncodedRow> rows = encoder_->encode(read.text, kSinglePrompt);
   return rows.empty() || rows.front().sequences.empty() ? std::vector<TokenId>()
                                                         : rows.front().sequences.front().ids;
 }

@@ -32,6 +32,13 @@ struct TextModel {
 
 enum class DataRole { kTrain, kEvaluate, kPredict };
 
+// Whether the role's only row is the option `prompt`. Its file is in memory, and the path would mean nothing
+// to the user, so messages say kSinglePrompt.
+inline bool is_single_prompt(const DataOptions& options, DataRole role) {
+  return role == DataRole::kPredict && !options.prompt.empty();
+}
+inline constexpr const char* kSinglePrompt = "the prompt";
+
 struct DataRequest {
   DataRole role = DataRole::kTrain;  // picks train_file, eval_file or predict_file
   RowSchema rows{RowFormat::kText};

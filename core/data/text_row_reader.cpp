@@ -57,7 +57,7 @@ std::optional<PlacedRow> TextRowReader::next_record() {
   while (row.place.empty() || !selector_.takes(file_, record_, row.place)) {
     if (selector_.is_done_with(file_) || !records_->next(record_)) return std::nullopt;
     row.line = record_.line;
-    row.place = record_.place_in(files_[file_]);
+    row.place = is_single_prompt(options_, request_.role) ? kSinglePrompt : record_.place_in(files_[file_]);
   }
   if (!record_.fault.empty()) {
     row.fault = row.place + ": " + record_.fault;

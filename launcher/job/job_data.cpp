@@ -45,9 +45,8 @@ PreparedData read_rows(Job& job, DataRole role, bool keeps_answers, std::string_
   if (job.eos_id < 0) job.eos_id = data.eos_id;
   if (job.chat_template.empty()) job.chat_template = data.chat_template;
   job.fingerprint += data.fingerprint.substr(0, 12);
-  // A single prompt's file is in memory, and its path would mean nothing to the user.
-  const bool is_single_prompt = role == DataRole::kPredict && !job.options.data().prompt.empty();
-  if (!is_single_prompt) job.notes.push_back(fmt::format("{}: {}", title, data.description));
+  if (!is_single_prompt(job.options.data(), role))
+    job.notes.push_back(fmt::format("{}: {}", title, data.description));
   job.warnings.insert(job.warnings.end(), data.warnings.begin(), data.warnings.end());
   return data;
 }

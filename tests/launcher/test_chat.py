@@ -91,5 +91,11 @@ def test_the_log_names_no_file_for_a_prompt(adapter):
         assert "/proc/" not in process.stderr
 
 
+def test_warnings_and_errors_call_it_the_prompt(adapter):
+    job = {"adapter": adapter, "prompt": "tune " * 20, "max_length": 8, "max_new_tokens": 2}
+    assert "the prompt: cut to the last 8 tokens" in run("predict", **job, truncation="keep_end").stderr
+    assert the_error(run("predict", **job, truncation="error")).startswith("the prompt: ")
+
+
 def test_one_prompt_takes_one_process(adapter):
     assert "one process" in the_error(run("predict", adapter=adapter, prompt="ring", ranks=2))
