@@ -33,11 +33,15 @@ inline constexpr std::array kEvaluationCurves{
     Plotted{"eval_margin", "Reward margin"},
     Plotted{"eval_rewards/chosen", "Reward of the chosen answers"},
     Plotted{"eval_rewards/rejected", "Reward of the rejected answers"},
+    Plotted{"eval_micro_f1", "Micro F1"},
     Plotted{"eval_macro_f1", "Macro F1"},
+    Plotted{"eval_matthews_correlation", "Matthews correlation"},
     Plotted{"eval_pearson", "Pearson correlation"},
     Plotted{"eval_spearman", "Spearman correlation"},
     Plotted{"eval_rouge1", "ROUGE-1"},
     Plotted{"eval_rouge2", "ROUGE-2"},
-    Plotted{"eval_rougeL", "ROUGE-L"}};
+    Plotted{"eval_rougeL", "ROUGE-L"},
+    Plotted{"eval_bleu", "BLEU"},
+    Plotted{"eval_chrf", "chrF"}};
 
 }  // namespace ringtune

@@ -121,6 +121,7 @@ def test_twenty_steps_are_drawn_as_they_were_logged(width, browser, classifier):
         "eval_loss",
         "eval_accuracy",
         "eval_macro_f1",
+        "eval_matthews_correlation",
         "lengths",
     ]
     browser.assert_charts_are_whole()
@@ -181,6 +182,16 @@ def test_a_hundred_thousand_steps(browser, classifier, tmp_path):
     spike_x, spike_y = min(browser.points("#loss polygon"), key=lambda point: point[1])
     assert (spike_x - line[0][0]) / (line[-1][0] - line[0][0]) == pytest.approx(0.7, abs=0.01)
     assert spike_y < min(y for _, y in line) - 100
+
+
+def test_the_scores_of_label_sets_and_translations_are_drawn(classifier, tmp_path):
+    names = ["eval_micro_f1", "eval_bleu", "eval_chrf"]
+    write_rows(
+        tmp_path / "metrics.jsonl", [{"step": step, **dict.fromkeys(names, step / 20)} for step in (5, 10)]
+    )
+    (tmp_path / "summary.json").write_text(json.dumps(classifier[2].summary))
+    subprocess.run([built_program("report_probe"), "summary.json", "metrics.jsonl"], cwd=tmp_path, check=True)
+    assert re.findall(r'<figure id="(eval_\w+)"', (tmp_path / "report.html").read_text()) == names
 
 
 def test_it_is_kept_current_through_a_stop_and_a_resume(browser, tiny, tmp_path):
