@@ -97,9 +97,7 @@ bool holds_unfinished_run(const Path& folder) {
   if (!exists(folder, kSummaryFile)) return false;
   const std::string text = read_file(folder / kSummaryFile);
   const Json summary = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  // On storage that cannot rename, a kill may leave the summary cut off.
-  if (summary.is_discarded()) return text.empty() || text.starts_with("{\n  \"status\": ");
-  return summary.contains("planned_memory_bytes") && summary.value("status", Json()) != "completed";
+  return is_own_summary(text) && (summary.is_discarded() || summary.value("status", Json()) != "completed");
 }
 
 bool has_had_checkpoint(const Path& folder) {

@@ -5,6 +5,7 @@
 #include "core/report/chart.h"
 #include "core/report/html.h"
 #include "core/report/plotted.h"
+#include "core/support/json.h"
 
 namespace ringtune {
 namespace {
@@ -46,8 +47,8 @@ Html table(std::span<const RunView> runs, const char* part, bool only_difference
     Html row = html("<th>{}</th>", field.key());
     for (const OrderedJson& own : objects) {
       const OrderedJson value = own.value(field.key(), OrderedJson(""));
-      row += html("<td>{}</td>",
-                  value.is_number_float() ? fmt::format("{:.5g}", value.get<double>()) : text_of(value));
+      row += html("<td>{}</td>", value.is_number_float() ? fmt::format("{:.5g}", value.get<double>())
+                                                         : unquoted_text(value));
     }
     rows += html("<tr>{}</tr>", row);
   }

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "core/support/json.h"
 #include "core/support/log.h"
 
 // What ringtune's pages are built from. They have no script, and load nothing.
@@ -66,10 +65,6 @@ Html cells(std::string_view tag, const auto&... values) {
 
 inline Html section(std::string_view title, const Html& content) {
   return content.markup.empty() ? Html() : html("<section><h2>{}</h2>{}</section>\n", title, content);
-}
-
-inline std::string text_of(const OrderedJson& value) {
-  return value.is_string() ? value.get<std::string>() : json_text(value);
 }
 
 }  // namespace ringtune

@@ -10,6 +10,7 @@
 #include "core/checkpoint/output_folder.h"
 #include "core/report/mlflow_client.h"
 #include "core/support/digest.h"
+#include "core/support/json.h"
 #include "core/support/log.h"
 
 namespace ringtune {
@@ -32,10 +33,6 @@ int64_t milliseconds_now() {
 
 Json entry(const std::string& key, const std::string& value) { return {{"key", key}, {"value", value}}; }
 
-std::string text_of(const auto& value) {
-  return value.is_string() ? value.template get<std::string>() : json_text(value);
-}
-
 }  // namespace
 
 class MlflowRun::Sender {
@@ -45,7 +42,7 @@ class MlflowRun::Sender {
         name_(options.run_name.empty() ? folder_.filename().string() : options.run_name),
         resumes_(resumes) {
     for (const auto& [name, value] : parameters.items()) {
-      if (std::string text = text_of(value); !value.is_null() && !text.empty() && text != "[]")
+      if (std::string text = unquoted_text(value); !value.is_null() && !text.empty() && text != "[]")
         parameters_.push_back(entry(name, text.size() > kLongestParameter ? "(see summary.json)" : text));
     }
   }
@@ -122,7 +119,7 @@ class MlflowRun::Sender {
     const Json given =
         Json::parse(environment("MLFLOW_TAGS").value_or("{}"), nullptr, /*allow_exceptions=*/false);
     if (!given.is_object()) reject("MLFLOW_TAGS is not a JSON object of tags and their values");
-    for (const auto& [key, value] : given.items()) tags.push_back(entry(key, text_of(value)));
+    for (const auto& [key, value] : given.items()) tags.push_back(entry(key, unquoted_text(value)));
     const Json request{
         {"experiment_id", experiment_id}, {"run_name", name_}, {"start_time", started_}, {"tags", tags}};
     run_id_ = client_.call("runs/create", request).at("run").at("info").at("run_id");

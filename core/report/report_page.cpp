@@ -8,6 +8,7 @@
 #include "core/report/chart.h"
 #include "core/report/html.h"
 #include "core/report/plotted.h"
+#include "core/support/json.h"
 #include "core/support/units.h"
 
 namespace ringtune {
@@ -27,7 +28,7 @@ Html overview(const OrderedJson& summary) {
   if (summary.at("status") == "running" && steps > 0)
     add("Left", format_duration(seconds / static_cast<double>(steps) * static_cast<double>(total - steps)));
   add("Peak memory", format_bytes(summary.at("peak_memory_bytes").get<int64_t>()));
-  if (summary.at("skipped_steps") != 0) add("Skipped steps", text_of(summary.at("skipped_steps")));
+  if (summary.at("skipped_steps") != 0) add("Skipped steps", unquoted_text(summary.at("skipped_steps")));
   const OrderedJson evaluation = summary.value("last_evaluation", OrderedJson::object());
   for (const auto& [key, title] : {std::pair("eval_accuracy", "Accuracy"),
                                    {"eval_rewards/accuracies", "Reward accuracy"},
@@ -41,7 +42,7 @@ Html overview(const OrderedJson& summary) {
       add(title, fmt::format("{:.4g}", value.get<double>()));
   }
   if (summary.contains("best_evaluation"))
-    add("Best evaluation", "step " + text_of(summary.at("best_evaluation").at("step")));
+    add("Best evaluation", "step " + unquoted_text(summary.at("best_evaluation").at("step")));
   return html(R"(<progress value="{}" max="{}"></progress><dl class="tiles">{}</dl>)", steps, total, tiles);
 }
 
@@ -85,14 +86,15 @@ Html confusions(const OrderedJson& summary) {
   if (found.empty()) return html("<p>The last evaluation made no mistake.</p>");
   Html rows = cells("th", "Label", "Predicted as", "Rows");
   for (const OrderedJson& pair : found)
-    rows += cells("td", text_of(pair.at("label")), text_of(pair.at("predicted")), text_of(pair.at("rows")));
+    rows += cells("td", unquoted_text(pair.at("label")), unquoted_text(pair.at("predicted")),
+                  unquoted_text(pair.at("rows")));
   return html(R"(<table id="confusions">{}</table><small>In the last evaluation.</small>)", rows);
 }
 
 Html warnings(const OrderedJson& summary) {
   Html items;
   for (const OrderedJson& warning : summary.value("warnings", OrderedJson::array()))
-    items += html("<p>{}</p>", text_of(warning));
+    items += html("<p>{}</p>", unquoted_text(warning));
   return items.markup.empty() ? items : html(R"(<div id="warnings">{}</div>)", items);
 }
 
@@ -105,7 +107,7 @@ Html classes(const RunView& view) {
     if (!evaluation.contains(key)) return "";
     const OrderedJson value = evaluation.at(key).value(name, OrderedJson());
     if (value.is_number_float()) return fmt::format("{:.3f}", value.get<double>());
-    return value.is_null() ? "" : text_of(value);
+    return value.is_null() ? "" : unquoted_text(value);
   };
   Html rows = cells("th", "Class", "Training rows", "Evaluation rows", "Precision", "Recall", "F1");
   for (const auto& [name, count] : std::span(all).first(std::min(all.size(), kShown)))
@@ -120,7 +122,7 @@ Html ranks(const OrderedJson& summary) {
   Html rows = cells("th", "Rank", "Host", "Device", "Computing", "Waiting");
   for (int index = 0; const OrderedJson& rank : summary.at("ranks")) {
     const auto seconds = [&](const char* key) { return fmt::format("{:.1f} s", rank.at(key).get<double>()); };
-    rows += cells("td", index++, text_of(rank.at("host")), text_of(rank.at("device")),
+    rows += cells("td", index++, unquoted_text(rank.at("host")), unquoted_text(rank.at("device")),
                   seconds("compute_seconds"), seconds("waiting_seconds"));
   }
   return html(R"(<table id="ranks">{}</table><small>A rank waits for the slowest of each step.</small>)",
@@ -163,7 +165,7 @@ Html body(const RunView& view) {
 }  // namespace
 
 std::string report_page(const RunView& view) {
-  const std::string status = text_of(view.summary.at("status"));
+  const std::string status = unquoted_text(view.summary.at("status"));
   Html page{std::string(kPageHead)};
   if (status == "starting" || status == "running")
     page += html(R"(<meta http-equiv="refresh" content="10">)");
@@ -171,7 +173,7 @@ std::string report_page(const RunView& view) {
       R"(<title>{0}: {1}</title></head><body><h1>{0}</h1><p><b id="status">{1}</b> <small>as of {2} UTC</small></p>)",
       view.outline.title, status, fmt::format("{:%F %T}", fmt::gmtime(std::time(nullptr))));
   if (view.summary.contains("error"))
-    page += html(R"(<p class="error">{}</p>)", text_of(view.summary.at("error")));
+    page += html(R"(<p class="error">{}</p>)", unquoted_text(view.summary.at("error")));
   if (view.has_begun()) page += body(view);
   return page.markup + "</body></html>\n";
 }

@@ -24,6 +24,12 @@ std::string json_text(const AnyJson& value, int indent = -1) {
   return value.dump(indent, ' ', /*ensure_ascii=*/false, AnyJson::error_handler_t::replace);
 }
 
+// A string as it is, and any other value as JSON.
+template <class AnyJson>
+std::string unquoted_text(const AnyJson& value) {
+  return value.is_string() ? value.template get<std::string>() : json_text(value);
+}
+
 // Reads a file that holds one JSON object, Python's constants included.
 Json read_json_object(const Path& path);
 

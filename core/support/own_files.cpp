@@ -56,13 +56,6 @@ bool is_own_result_file(const Path& path) {
          read_checksums(path.parent_path()).contains({path.filename(), digest_of_file(path)});
 }
 
-bool is_own_summary(const Path& path) {
-  const Json summary = json_in(path);
-  // On storage that cannot rename, a kill may leave the summary cut off.
-  return summary.is_discarded() ? start_of(path, 14) == "{\n  \"status\": "
-                                : summary.contains("planned_memory_bytes");
-}
-
 bool is_own_regular_file(const Path& path) {
   // For each of our files, a text that its first few hundred bytes hold.
   static const std::map<std::string, const char*> signs{
@@ -82,7 +75,7 @@ bool is_own_regular_file(const Path& path) {
   if (name != "summary.json" && !signs.contains(name)) return false;
   if (fs::is_empty(path)) return true;
   return signs.contains(name) ? std::regex_search(start_of(path, 300), std::regex(signs.at(name)))
-                              : is_own_summary(path);
+                              : is_own_summary(read_file(path));
 }
 
 bool is_own_folder(const Path& folder) {
@@ -108,6 +101,13 @@ bool is_own_file(const Path& path) {
   const fs::file_status status = fs::symlink_status(path, absent);
   return fs::is_directory(status) ? is_own_folder(path)
                                   : fs::is_regular_file(status) && is_own_regular_file(path);
+}
+
+bool is_own_summary(std::string_view text) {
+  const Json summary = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  // On storage that cannot rename, a kill may leave the summary cut off.
+  if (summary.is_discarded()) return text.empty() || text.starts_with("{\n  \"status\": ");
+  return summary.contains("planned_memory_bytes");
 }
 
 bool is_users_file(const Path& path) {

@@ -19,6 +19,8 @@ inline constexpr const char* kStartFolder = ".ringtune.start";
 
 // Whether ringtune wrote the file, judged by its name and content. A link never counts.
 bool is_own_file(const Path& path);
+// Whether `text` is a summary.json of ringtune's, whole or cut off.
+bool is_own_summary(std::string_view text);
 bool is_users_file(const Path& path);
 
 using Checksums = std::set<std::pair<std::string, std::string>>;  // names, each with its digest

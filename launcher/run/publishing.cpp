@@ -16,6 +16,7 @@
 #include "core/support/own_files.h"
 #include "core/support/shell.h"
 #include "core/weights/adapter_config.h"
+#include "core/weights/training_record.h"
 
 namespace ringtune {
 namespace {
@@ -104,7 +105,7 @@ std::string publish_result(const OutputOptions& options) {
     if (name == kModelCardFile && is_own_file(file)) {
       files.push_back({name, copy_with(public_card(read_file(file), repository.name()))});
     } else if (is_result_file(name, output)) {
-      const bool holds_settings = name.ends_with("config.json") || name == "ringtune.json";
+      const bool holds_settings = name.ends_with("config.json") || name == kRecordFile;
       files.push_back({name, holds_settings ? copy_with(public_settings(file)) : file});
     }
   }
