@@ -29,10 +29,8 @@ std::string write_summary(const Path& folder, const OrderedJson& summary) {
 }
 
 void write_ended_summary(const Path& folder, OrderedJson summary, const Error& cause, Monitor& monitor) {
-  const bool is_stopped =
-      cause.status() == ExitStatus::kStopped || cause.status() == ExitStatus::kInterrupted;
-  summary["status"] = is_stopped ? "stopped" : "failed";
-  if (!is_stopped) summary["error"] = cause.what();
+  summary["status"] = cause.is_stop() ? "stopped" : "failed";
+  if (!cause.is_stop()) summary["error"] = cause.what();
   summary["warnings"] = log::warnings();
   write_summary(folder, summary);
   monitor.show(summary);

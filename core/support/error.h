@@ -22,6 +22,8 @@ class Error : public std::runtime_error {
  public:
   Error(ExitStatus status, const std::string& message) : std::runtime_error(message), status_(status) {}
   ExitStatus status() const { return status_; }
+  // Whether a signal ended the run, which is then no failure.
+  bool is_stop() const { return status_ == ExitStatus::kStopped || status_ == ExitStatus::kInterrupted; }
 
  private:
   ExitStatus status_;

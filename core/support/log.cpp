@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/support/backlog.h"
+#include "core/support/clock.h"
 #include "core/support/files.h"
 #include "core/support/units.h"
 #include "core/support/warnings.h"
@@ -97,9 +98,7 @@ std::string printable(std::string_view text) {
 
 bool takes_colour(int descriptor) { return is_terminal(descriptor) && !environment("NO_COLOR"); }
 
-double silent_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - last_output.load()).count();
-}
+double silent_seconds() { return seconds_since(last_output.load()); }
 
 void flush() {
   const std::scoped_lock lock(output_mutex);

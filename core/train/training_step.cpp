@@ -3,16 +3,10 @@
 #include <cmath>
 
 #include "core/support/activity.h"
+#include "core/support/clock.h"
 #include "core/support/error.h"
 
 namespace ringtune {
-namespace {
-
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-}  // namespace
 
 StepReport TrainingStep::run(int64_t step) {
   const auto start = std::chrono::steady_clock::now();

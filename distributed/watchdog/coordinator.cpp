@@ -70,8 +70,7 @@ void Coordinator::take(int rank, const std::string& line) {
 }
 
 void Coordinator::take_failure(int rank, const Error& cause) {
-  if (cause.status() == ExitStatus::kStopped || cause.status() == ExitStatus::kInterrupted)
-    finish(cause, Blame::kOfTheWork);
+  if (cause.is_stop()) finish(cause, Blame::kOfTheWork);
   // MPI's errors often only echo a death, which is then the thing to report.
   constexpr double kEchoSeconds = 0.2;
   loop_.after(kEchoSeconds, [this, rank, cause] {

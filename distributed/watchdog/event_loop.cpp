@@ -14,6 +14,7 @@
 #include <array>
 #include <csignal>
 
+#include "core/support/clock.h"
 #include "core/support/error.h"
 
 namespace ringtune {
@@ -159,8 +160,7 @@ void EventLoop::after(double seconds, std::function<void()> work) {
 
 void EventLoop::every(double seconds, const std::function<void(double)>& work) {
   after(seconds, [this, seconds, work, start = std::chrono::steady_clock::now()] {
-    work(std::min(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
-                  2 * seconds));
+    work(std::min(seconds_since(start), 2 * seconds));
     every(seconds, work);
   });
 }

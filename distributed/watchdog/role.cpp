@@ -10,7 +10,7 @@
 namespace ringtune {
 
 void announce(const Error& cause, Blame blame) {
-  if (cause.status() == ExitStatus::kStopped || cause.status() == ExitStatus::kInterrupted) {
+  if (cause.is_stop()) {
     log::note(cause.what());
   } else if (cause.status() != kReaderHasGone) {
     log::error(cause.what());

@@ -13,6 +13,7 @@
 #include "core/options/memory_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
+#include "core/support/clock.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/job_generation.h"
 #include "launcher/job/shortage.h"
@@ -151,7 +152,7 @@ std::optional<nlohmann::ordered_json> LoadedModel::evaluate() {
   if (!sums) return std::nullopt;
 
   nlohmann::ordered_json metrics = metrics_of(*job_.task, *sums);
-  metrics["eval_runtime"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  metrics["eval_runtime"] = seconds_since(start);
   return std::optional<nlohmann::ordered_json>(std::in_place, std::move(metrics));
 }
 

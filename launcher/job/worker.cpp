@@ -4,6 +4,7 @@
 
 #include "core/layers/product_check.h"
 #include "core/support/activity.h"
+#include "core/support/clock.h"
 #include "distributed/collectives/nccl.h"
 #include "distributed/collectives/together.h"
 #include "kernels/devices/cpu_device.h"
@@ -94,7 +95,7 @@ double Worker::check_all_reduce(int64_t count) const {
     device_->synchronize();
     activity::end_wait();
   }
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  const double seconds = seconds_since(start);
 
   together(world_, [&] {
     int expected = 0;
@@ -103,7 +104,7 @@ double Worker::check_all_reduce(int64_t count) const {
       fail("a test all-reduce gave a wrong sum on {}. {}", device_->traits().name, kOtherRoutes);
     }
   });
-  return seconds.count();
+  return seconds;
 }
 
 }  // namespace ringtune
