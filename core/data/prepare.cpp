@@ -1,6 +1,5 @@
 #include "core/data/prepare.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -260,8 +259,7 @@ PromptEncoder::PromptEncoder(DataOptions options, const DataRequest& request, co
       encoder_(std::make_shared<RowEncoder>(model, rules_for(options_, request, model))) {}
 
 std::vector<TokenId> PromptEncoder::encode(const std::string& row) const {
-  const MemoryFile file;
-  File(file.path(), O_WRONLY).write(row);
+  const MemoryFile file(row);
   DataOptions options = options_;
   options.predict_file = {file.path()};
   RowSelector selector(options, DataRole::kPredict);

@@ -8,6 +8,7 @@ namespace ringtune {
 class MemoryFile {
  public:
   MemoryFile();
+  explicit MemoryFile(std::string_view content);
   ~MemoryFile();
   MemoryFile(const MemoryFile&) = delete;
   MemoryFile& operator=(const MemoryFile&) = delete;

@@ -1,6 +1,5 @@
 #include "distributed/launch/capture.h"
 
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,8 +34,7 @@ bool is_on_path(const std::string& program) {
 
 Captured capture(std::vector<std::string> command, std::string_view input) {
   // Unlike pipes, memory files never fill, so neither side waits for the other.
-  const std::array<MemoryFile, 3> streams;
-  File(streams[STDIN_FILENO].path(), O_WRONLY).write(input);
+  const std::array<MemoryFile, 3> streams{MemoryFile(input), MemoryFile(), MemoryFile()};
   std::vector<char*> words(command.size() + 1);
   std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
 

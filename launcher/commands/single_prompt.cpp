@@ -1,6 +1,5 @@
 #include "launcher/commands/single_prompt.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "core/options/options.h"
@@ -9,11 +8,11 @@
 
 namespace ringtune {
 
-SinglePrompt::SinglePrompt(const Communicator& world, std::string text) : text_(std::move(text)) {
+SinglePrompt::SinglePrompt(const Communicator& world, std::string text)
+    : text_(std::move(text)), file_(json_text(Json{{"text", text_}})) {
   if (world.size() > 1)
     throw SharedError(ExitStatus::kBadInput,
                       "one prompt takes one process. Start it without a launcher or nproc.");
-  File(file_.path(), O_WRONLY).write(json_text(Json{{"text", text_}}));
 }
 
 FrozenOptions SinglePrompt::given_to(const FrozenOptions& asked) const {

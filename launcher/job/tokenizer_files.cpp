@@ -1,7 +1,5 @@
 #include "launcher/job/tokenizer_files.h"
 
-#include <fcntl.h>
-
 #include "core/support/json.h"
 #include "core/text/vocabulary_files.h"
 #include "core/weights/saved_tokenizer.h"
@@ -81,8 +79,7 @@ void TokenizerFiles::split_as_t5_does() {
 }
 
 void TokenizerFiles::write(const std::string& name, const std::string& text) {
-  files_[name] = written_.emplace_back(std::make_shared<MemoryFile>())->path();
-  File(files_[name], O_WRONLY).write(text);
+  files_[name] = written_.emplace_back(std::make_shared<MemoryFile>(text))->path();
 }
 
 std::vector<int64_t> TokenizerFiles::add_special_tokens(const std::vector<std::string>& tokens) {

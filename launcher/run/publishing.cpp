@@ -1,7 +1,5 @@
 #include "launcher/run/publishing.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <deque>
 #include <sstream>
@@ -93,11 +91,7 @@ std::string publish_result(const OutputOptions& options) {
   HubUploader repository = open_repository(options);
 
   std::deque<MemoryFile> copies;
-  const auto copy_with = [&](const std::string& text) {
-    Path path = copies.emplace_back().path();
-    File(path, O_WRONLY).write(text);
-    return path;
-  };
+  const auto copy_with = [&](const std::string& text) { return copies.emplace_back(text).path(); };
   std::vector<FileToUpload> files;
   for (const Path& file : fs::directory_iterator(folder)) {
     const std::string name = file.filename();
