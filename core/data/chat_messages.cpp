@@ -19,8 +19,6 @@ using Names = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kForm = R"(Write each as {"role": "user", "content": "..."})";
 
-bool is_one_of(std::string_view name, Names names) { return std::ranges::find(names, name) != names.end(); }
-
 // Tables fill what a message lacks with null, so that counts as absent.
 const Value* field_of(const Value& object, Names names) {
   for (const std::string_view name : names) {
@@ -41,18 +39,16 @@ const Value* filled_field_of(const Value& object, Names names) {
 
 std::string usual_role(const std::string& name) {
   const std::string role = ascii_lower(chat::stripped(name));
-  if (is_one_of(role, {"user", "human", "prompter"})) return "user";
-  if (is_one_of(role, {"assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot", "ai"}))
-    return "assistant";
-  if (is_one_of(role, {"tool", "observation", "function", "tool_response", "function_response"}))
-    return "tool";
-  if (is_one_of(role, {"function_call", "tool_call"})) return "tool_call";
+  if (is_among(role, "user human prompter")) return "user";
+  if (is_among(role, "assistant gpt chatgpt bing bard model bot ai")) return "assistant";
+  if (is_among(role, "tool observation function tool_response function_response")) return "tool";
+  if (is_among(role, "function_call tool_call")) return "tool_call";
   return role == "system" ? role : name;
 }
 
 bool truth_of(std::string_view key, const Value& flag) {
   const std::string word = flag.is(Kind::kString) ? ascii_lower(flag.string()) : "";
-  if (is_one_of(word, {"true", "1", "false", "0"})) return word == "true" || word == "1";
+  if (is_among(word, "true 1 false 0")) return word == "true" || word == "1";
   if (!flag.is_number() || (flag.number() != 0 && flag.number() != 1))
     fault(
         R"(its "{}" is neither 0 nor 1, but a message is trained on wholly or not at all. Set it to one of them)",
@@ -68,9 +64,9 @@ Mark mark_of(const Value& object) {
   Mark mark = Mark::kNone;
   for (const auto& [name, flag] : object.entries()) {
     const std::string key = ascii_lower(name.string());
-    const bool bars = is_one_of(key, {"mask", "masked"});
-    const bool trains = is_one_of(key, {"weight", "train", "training", "trainable", "loss", "loss_scale",
-                                        "loss_weight", "loss_mask", "step_loss_mask"});
+    const bool bars = is_among(key, "mask masked");
+    const bool trains =
+        is_among(key, "weight train training trainable loss loss_scale loss_weight loss_mask step_loss_mask");
     if (flag.is(Kind::kNone) || !(bars || trains)) continue;
     if (truth_of(key, flag) == bars) return Mark::kMasked;
     mark = Mark::kTrained;
@@ -99,10 +95,9 @@ void add_parts(const Value& parts, bool is_reasoning, Content& content) {
     const Value* type = field_of(part, {"type"});
     const std::string kind =
         type != nullptr && type->is(Kind::kString) ? ascii_lower(type->string()) : "text";
-    const bool is_thought = is_one_of(kind, {"thinking", "reasoning"});
+    const bool is_thought = is_among(kind, "thinking reasoning");
     const Value* words = field_of(part, {"text", "value", "content", "thinking", "reasoning", "refusal"});
-    if (words == nullptr ||
-        !(is_thought || is_one_of(kind, {"text", "input_text", "output_text", "refusal"})))
+    if (words == nullptr || !(is_thought || is_among(kind, "text input_text output_text refusal")))
       fault(
           "its content has a part that is not text, of the type \"{:.40}\". Images and sound are not "
           "supported: remove it",
@@ -174,7 +169,7 @@ void append_message(const Value& given, Items& messages, std::vector<Mark>& mark
   Entries entries{{"role", name}, {"content", content.text}};
   for (const auto& [key, value] : message.entries()) {
     const bool is_taken = &value == role || &value == parts ||
-                          is_one_of(ascii_lower(key.string()), {"content", "tool_calls", "function_call"});
+                          is_among(ascii_lower(key.string()), "content tool_calls function_call");
     if (!is_taken && !value.is(Kind::kNone)) entries.emplace_back(key, value);
   }
   if (!calls.empty()) entries.emplace_back("tool_calls", calls);

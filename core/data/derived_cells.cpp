@@ -5,9 +5,9 @@
 
 #include "core/data/columns.h"
 #include "core/data/prompt_template.h"
-#include "core/data/read/csv_fields.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {

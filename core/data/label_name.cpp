@@ -4,9 +4,9 @@
 #include <cctype>
 #include <cmath>
 
-#include "core/data/read/csv_fields.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
+#include "core/support/words.h"
 #include "core/text/utf8.h"
 
 namespace ringtune {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/data/read/csv_fields.h"
 #include "core/support/json.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"

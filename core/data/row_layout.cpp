@@ -12,10 +12,10 @@
 #include "core/data/preference_chats.h"
 #include "core/data/preference_columns.h"
 #include "core/data/prompt_template.h"
-#include "core/data/read/csv_fields.h"
 #include "core/data/read/json_cells.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {

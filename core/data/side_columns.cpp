@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/data/preference_columns.h"
-#include "core/data/read/csv_fields.h"
 #include "core/support/error.h"
 #include "core/support/numbers.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/options/field.h"
+#include "core/options/value_words.h"
 #include "core/support/error.h"
 #include "core/support/words.h"
 

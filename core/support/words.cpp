@@ -1,6 +1,5 @@
 #include "core/support/words.h"
 
-#include <algorithm>
 #include <sstream>
 
 namespace ringtune {
@@ -13,7 +12,15 @@ Words split_words(std::string_view list) {
 }
 
 bool is_among(std::string_view word, std::string_view list) {
-  return std::ranges::count(split_words(list), word) > 0;
+  constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+  constexpr size_t kNowhere = std::string_view::npos;
+  if (word.empty() || word.find_first_of(kWhiteSpace) != kNowhere) return false;
+  const auto is_space = [&](size_t index) { return kWhiteSpace.find(list[index]) != kNowhere; };
+  for (size_t start = list.find(word); start != kNowhere; start = list.find(word, start + 1)) {
+    const size_t end = start + word.size();
+    if ((start == 0 || is_space(start - 1)) && (end == list.size() || is_space(end))) return true;
+  }
+  return false;
 }
 
 std::string ascii_lower(std::string_view text) {
@@ -22,6 +29,18 @@ std::string ascii_lower(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lower;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = std::string_view::npos; text.size() < before;) {
+    before = text.size();
+    // Ctrl-Z ends files that DOS tools have copied.
+    for (const std::string_view blank : {" ", "\t", "\n", "\f", "\x1A", "\xC2\xA0"}) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
+  return text;
 }
 
 }  // namespace ringtune

@@ -16,4 +16,7 @@ bool is_among(std::string_view word, std::string_view list);
 
 std::string ascii_lower(std::string_view text);
 
+// Strips blanks from both ends, no-break spaces included.
+std::string_view trimmed(std::string_view text);
+
 }  // namespace ringtune

@@ -2,7 +2,6 @@
 #include <array>
 #include <cmath>
 
-#include "core/data/read/csv_fields.h"
 #include "core/data/read/records.h"
 #include "core/metrics/correlation.h"
 #include "core/support/json.h"

@@ -3,20 +3,20 @@
 #include "core/chat/jinja/builtins.h"
 #include "core/chat/jinja/operators.h"
 #include "core/chat/jinja/strings.h"
+#include "core/support/words.h"
 
 namespace ringtune::chat {
 namespace {
 
 using Kind = Value::Kind;
 
-// Each name has a space on both sides.
-constexpr std::string_view kDictMethods = " copy fromkeys get items keys values ";
-constexpr std::string_view kListMethods = " copy count index ";
+constexpr std::string_view kDictMethods = "copy fromkeys get items keys values";
+constexpr std::string_view kListMethods = "copy count index";
 constexpr std::string_view kStringMethods =
-    " capitalize casefold center count encode endswith expandtabs find format format_map index isalnum "
+    "capitalize casefold center count encode endswith expandtabs find format format_map index isalnum "
     "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper "
     "join ljust lower lstrip partition removeprefix removesuffix replace rfind rindex rjust rpartition "
-    "rsplit rstrip split splitlines startswith strip swapcase title translate upper zfill ";
+    "rsplit rstrip split splitlines startswith strip swapcase title translate upper zfill";
 
 std::optional<std::string_view> string_or_none(const Value& value) {
   return value.is(Kind::kNone) ? std::nullopt : std::optional<std::string_view>(value.string());
@@ -91,13 +91,9 @@ std::optional<Value> dict_method(std::string_view name, const Call& call) {
 }  // namespace
 
 bool has_method(const Value& object, std::string_view name) {
-  const auto is_listed = [&](std::string_view names) {
-    return name.find(' ') == std::string_view::npos &&
-           names.find(' ' + std::string(name) + ' ') != std::string_view::npos;
-  };
-  if (object.is(Kind::kDict)) return is_listed(kDictMethods);
-  if (object.is(Kind::kList)) return is_listed(kListMethods);
-  return object.is(Kind::kString) && is_listed(kStringMethods);
+  if (object.is(Kind::kDict)) return is_among(name, kDictMethods);
+  if (object.is(Kind::kList)) return is_among(name, kListMethods);
+  return object.is(Kind::kString) && is_among(name, kStringMethods);
 }
 
 Value call_method(std::string_view name, const Call& call) {

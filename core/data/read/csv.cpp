@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/data/read/totals.h"
+#include "core/support/words.h"
 
 namespace ringtune {
 namespace {

@@ -48,16 +48,4 @@ FieldSplitter::State FieldSplitter::add_line(std::string_view line) {
   return State::kTooManyFields;
 }
 
-std::string_view trimmed(std::string_view text) {
-  for (size_t before = std::string_view::npos; text.size() < before;) {
-    before = text.size();
-    // Ctrl-Z ends files that DOS tools have copied.
-    for (const std::string_view blank : {" ", "\t", "\n", "\f", "\x1A", "\xC2\xA0"}) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-  }
-  return text;
-}
-
 }  // namespace ringtune

@@ -35,7 +35,4 @@ class FieldSplitter {
   bool inside_quotes_ = false;
 };
 
-// Strips blanks from both ends, no-break spaces included.
-std::string_view trimmed(std::string_view text);
-
 }  // namespace ringtune

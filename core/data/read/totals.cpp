@@ -6,7 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/data/read/csv_fields.h"
 #include "core/support/numbers.h"
 #include "core/support/words.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/options/field.h"
+#include "core/options/value_words.h"
 #include "core/support/json.h"
 #include "core/support/words.h"
 

@@ -6,6 +6,7 @@
 #include "core/support/json.h"
 #include "core/support/log.h"
 #include "core/support/units.h"
+#include "core/support/words.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {
@@ -32,6 +33,14 @@ TEST(Units, ParsesSizes) {
   EXPECT_EQ(parse_bytes("4096"), 4096);
   for (const char* bad : {"", "GiB", "-1GiB", "12 apples", "nan", "1e30"})
     EXPECT_FALSE(parse_bytes(bad)) << bad;
+}
+
+TEST(Words, OnlyAWholeWordIsAmongThem) {
+  const std::string_view list = "rsplit split\nstrip";
+  for (const char* word : {"rsplit", "split", "strip"}) EXPECT_TRUE(is_among(word, list)) << word;
+  for (const char* word : {"", " ", "plit", "str", "rsplit split"})
+    EXPECT_FALSE(is_among(word, list)) << word;
+  EXPECT_FALSE(is_among("split", ""));
 }
 
 TEST(Log, MakesControlCharactersVisible) {
