@@ -8,15 +8,11 @@
 #include <vector>
 
 #include "core/checkpoint/folder_lease.h"
-#include "core/options/checkpoint_options.h"
-#include "core/options/evaluation_options.h"
 #include "core/options/model_options.h"
 #include "core/options/output_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/json.h"
-#include "core/support/log.h"
 #include "core/support/own_files.h"
-#include "core/support/units.h"
 #include "core/tensor_files/model_writer.h"
 #include "core/weights/adapter_config.h"
 #include "core/weights/frozen_copy.h"
@@ -30,16 +26,6 @@ namespace {
 bool exists(const Path& folder, const std::string& name) {
   std::error_code unreadable;
   return std::filesystem::exists(folder / name, unreadable);
-}
-
-Path nearest_existing(const Path& folder) {
-  std::error_code unreadable;
-  Path existing = std::filesystem::absolute(folder, unreadable);
-  while (!std::filesystem::exists(std::filesystem::symlink_status(existing, unreadable)) &&
-         existing.has_relative_path()) {
-    existing = existing.parent_path();
-  }
-  return existing;
 }
 
 void check_writable(std::string_view option, const Path& folder) {
@@ -56,16 +42,6 @@ void check_writable(std::string_view option, const Path& folder) {
   rmdir(trial.c_str());
 }
 
-constexpr int64_t kForOtherFiles = 16 * kMiB;
-
-// Nothing when it is unknown: some network file systems report no size at all.
-std::optional<int64_t> free_bytes_in(const Path& folder) {
-  std::error_code unknown;
-  const std::filesystem::space_info space = std::filesystem::space(nearest_existing(folder), unknown);
-  if (unknown || space.capacity == 0) return std::nullopt;
-  return static_cast<int64_t>(std::min<uintmax_t>(space.available, INT64_MAX));
-}
-
 }  // namespace
 
 Output output_of(const FrozenOptions& options) {
@@ -75,6 +51,16 @@ Output output_of(const FrozenOptions& options) {
 Path canonical_folder(const Path& folder) {
   const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
   return path.has_filename() ? path : path.parent_path();
+}
+
+Path nearest_existing(const Path& folder) {
+  std::error_code unreadable;
+  Path existing = std::filesystem::absolute(folder, unreadable);
+  while (!std::filesystem::exists(std::filesystem::symlink_status(existing, unreadable)) &&
+         existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  return existing;
 }
 
 bool is_result_file(const std::string& name, Output output) {
@@ -164,39 +150,6 @@ void check_output_folder(const FrozenOptions& options, Output output) {
   }
   if (std::error_code absent; std::filesystem::equivalent(folder, options.model().model_name_or_path, absent))
     reject("output_dir: {} is the base model's own folder. Choose another one.", folder.string());
-}
-
-void check_room(const FrozenOptions& options, int64_t bytes) {
-  const int64_t free = free_bytes_in(options.output().output_dir).value_or(INT64_MAX);
-  if (free >= bytes + kForOtherFiles) return;
-  reject("output_dir: the result needs {}, and {} has {} free. Make room, or choose another place.",
-         format_bytes(bytes + kForOtherFiles), options.output().output_dir, format_bytes(free));
-}
-
-void check_room_to_train(const FrozenOptions& options, int64_t weight_bytes, int64_t optimizer_bytes,
-                         int64_t checkpoints) {
-  // A better result is written beside the last one, and a checkpoint holds the best beside its own.
-  const int64_t result = weight_bytes * (options.evaluation().load_best_model_at_end ? 2 : 1);
-  check_room(options, result);
-  const std::optional<int64_t> free = free_bytes_in(options.output().output_dir);
-  if (!free || checkpoints == 0) return;
-  const int64_t each = result + optimizer_bytes;
-  const int64_t fitting = (*free - result - kForOtherFiles) / each;
-  if (fitting == 0) {
-    reject(
-        "output_dir: the result needs {} and a checkpoint {}, and {} has {} free. Make room, choose another "
-        "place, or set save_strategy to no.",
-        format_bytes(result + kForOtherFiles), format_bytes(each), options.output().output_dir,
-        format_bytes(*free));
-  }
-  // The oldest checkpoint is removed only when the next is whole, so one more must fit.
-  const int64_t limit = options.checkpoint().save_total_limit.value_or(0);
-  const int64_t at_once = limit > 0 ? std::min(checkpoints, limit + 1) : checkpoints;
-  if (fitting >= at_once) return;
-  log::warn(
-      fmt::format("{} has room for {} of {} each, and the run would hold {} at once. Make room, or lower "
-                  "save_total_limit.",
-                  options.output().output_dir, count_of(fitting, "checkpoint"), format_bytes(each), at_once));
 }
 
 }  // namespace ringtune

@@ -23,6 +23,8 @@ Output output_of(const FrozenOptions& options);
 // An absolute path without links or a final slash, so that filename() gives the folder's name. The folder
 // need not exist.
 Path canonical_folder(const Path& folder);
+// The folder as an absolute path, or the nearest of its parents that exists.
+Path nearest_existing(const Path& folder);
 
 // Whether a save of that kind might write a file of this name.
 bool is_result_file(const std::string& name, Output output);
@@ -41,12 +43,5 @@ void check_output_folder(const FrozenOptions& options, Output output);
 void check_no_users_files(const Path& folder, Output output, bool logs);
 // Rejects an output_dir that holds a result, unless overwrite_output_dir is set.
 void check_no_result(const FrozenOptions& options);
-
-// Rejects an output_dir whose file system has no room for a result with so many bytes of weights.
-void check_room(const FrozenOptions& options, int64_t bytes);
-// Rejects an output_dir without room for the result and one checkpoint. Warns if the checkpoints that the run
-// would keep do not all fit.
-void check_room_to_train(const FrozenOptions& options, int64_t weight_bytes, int64_t optimizer_bytes,
-                         int64_t checkpoints);
 
 }  // namespace ringtune

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/checkpoint/folder_lease.h"
+#include "core/checkpoint/free_space.h"
 #include "core/checkpoint/output_folder.h"
 #include "core/options/options.h"
 #include "core/support/error.h"

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/batching/distributed_sampler.h"
+#include "core/checkpoint/free_space.h"
 #include "core/checkpoint/output_folder.h"
 #include "core/memory/plan_text.h"
 #include "core/memory/step_time.h"

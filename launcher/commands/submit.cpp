@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
-#include "core/checkpoint/output_folder.h"
+#include "core/checkpoint/free_space.h"
 #include "core/hub/settings.h"
 #include "core/memory/memory_use.h"
 #include "core/options/hand_over.h"

@@ -1,3 +1,4 @@
+#include "core/checkpoint/free_space.h"
 #include "core/checkpoint/output_folder.h"
 #include "core/checkpoint/training_tensors.h"
 #include "core/options/batch_options.h"
