@@ -82,7 +82,7 @@ class Corpus {
   std::vector<FileState> states_;
 };
 
-void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_chat,
+void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_previous,
            const EncodingRules& rules, Tally& tally, TokenFileWriter& writer) {
   tally.add(encoded, source);
   if (encoded.sequences.empty() && !rules.predicts()) return;
@@ -90,7 +90,7 @@ void store(const PlacedRow& source, const EncodedRow& encoded, bool continues_ch
           .value = encoded.value.value_or(source.text.value),
           .prompt_tokens = encoded.prompt_tokens,
           .repeated_tokens = encoded.repeated_tokens,
-          .continues_chat = continues_chat};
+          .continues_previous = continues_previous};
   for (const auto& [ids, trained] : encoded.sequences) row.sequences.push_back({ids, trained});
   if (rules.predicts()) {
     row.carried = source.text.kept;

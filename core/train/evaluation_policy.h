@@ -28,7 +28,7 @@ class EvaluationPolicy {
   const std::string& metric() const { return metric_; }
   // Without a value, the evaluation counts for nothing.
   Verdict record(int64_t step, std::optional<double> value);
-  bool starts_with_one() const { return options_.eval_on_start; }
+  bool evaluates_on_start() const { return options_.eval_on_start; }
   bool keeps_best() const { return options_.load_best_model_at_end; }
   bool has_best() const { return progress_.best_score.has_value(); }
   bool has_stopped() const {

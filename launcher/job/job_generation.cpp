@@ -65,7 +65,7 @@ std::vector<std::span<const TokenId>> sample_prompts(const Job& job) {
     const Row row = job.eval_data.row(index);
     const std::span<const TokenId> all = row.sequences.front().ids;
     const auto ids = job.model->traits().is_encoder_decoder() ? all : all.first(row.prompt_tokens);
-    if (!ids.empty() && ids.size() <= kLongest && !row.continues_chat) prompts.push_back(ids);
+    if (!ids.empty() && ids.size() <= kLongest && !row.continues_previous) prompts.push_back(ids);
   }
   return prompts;
 }

@@ -13,7 +13,7 @@ void TrainingLoop::run() {
   try {
     const EvaluationPolicy& evaluations = schedule_.evaluations();
     if (evaluations.keeps_best() && evaluations.has_best()) output_.restore_best();
-    if (evaluations.starts_with_one() && schedule_.step() == 0) evaluate_untrained_model();
+    if (evaluations.evaluates_on_start() && schedule_.step() == 0) evaluate_untrained_model();
     if (schedule_.step() == 0) answer_before_training();
     follow_schedule();
   } catch (...) {

@@ -27,8 +27,8 @@ struct Row {
   // With DataRequest::keeps_answers, the answer as it was written. In a row to predict, its keep_columns as a
   // JSON object, or nothing.
   std::string_view carried;
-  int64_t repeated_tokens = 0;  // of a window of plain text: how many of its first ids end the row before
-  bool continues_chat = false;  // it comes from the same chat, pair or text as the row before
+  int64_t repeated_tokens = 0;      // of a window of plain text: how many of its first ids end the row before
+  bool continues_previous = false;  // it comes from the same chat, pair or text as the row before
 };
 
 // Tokenised rows in file order, memory-mapped. Rows point into it.

@@ -43,7 +43,8 @@ void write_pieces(const Sequence& text, int64_t length, TokenFileWriter& writer)
     const int64_t count = std::min(length, std::ssize(text.ids) - first);
     std::vector trained(text.trained.begin() + first, text.trained.begin() + first + count);
     trained.front() = 0;  // nothing precedes it
-    writer.add_row({.sequences = {{text.ids.subspan(first, count), trained}}, .continues_chat = first > 0});
+    writer.add_row(
+        {.sequences = {{text.ids.subspan(first, count), trained}}, .continues_previous = first > 0});
   }
 }
 
@@ -62,7 +63,7 @@ Packs best_fit_packs(const Dataset& rows, int64_t length) {
   std::vector<Sized> waiting;
   for (int64_t index = 0, texts = 0; index < rows.size(); ++index) {
     const Row row = rows.row(index);
-    if (!row.continues_chat && texts++ % kRowsAtOnce == 0)
+    if (!row.continues_previous && texts++ % kRowsAtOnce == 0)
       add_packs(std::exchange(waiting, {}), length, packs);
     waiting.push_back({std::ssize(row.sequences.front().ids), index});
   }

@@ -47,8 +47,8 @@ std::vector<Kin> kin_of_rows(const Dataset& data, std::span<const int64_t> class
         text_of(row).substr(0, has_prompt ? row.prompt_tokens * sizeof(TokenId) : SIZE_MAX);
     const Kin before = rows.empty() ? Kin() : rows.back();
     const int64_t first_copy =
-        original_of_text.try_emplace(text, row.continues_chat ? before.original : index).first->second;
-    const int64_t original = row.continues_chat ? before.original : first_copy;
+        original_of_text.try_emplace(text, row.continues_previous ? before.original : index).first->second;
+    const int64_t original = row.continues_previous ? before.original : first_copy;
     const int64_t start = before.end - row.repeated_tokens;
     rows.push_back({row.label, original, row.repeated_tokens > 0 ? before.first_window : index, start,
                     start + static_cast<int64_t>(text.size() / sizeof(TokenId))});

@@ -63,7 +63,7 @@ class Cursor {
             .prompt_tokens = number(),
             .carried = text(),
             .repeated_tokens = number(),
-            .continues_chat = number() != 0};
+            .continues_previous = number() != 0};
     for (int64_t count = number(); count > 0 && !overran_; --count) {
       row.sequences.push_back({array<TokenId>(), array<uint8_t>()});
     }
@@ -154,7 +154,7 @@ void TokenFileWriter::add_row(const Row& row) {
   put_number(row.prompt_tokens);
   put_array<char>(row.carried);
   put_number(row.repeated_tokens);
-  put_number(row.continues_chat ? 1 : 0);
+  put_number(row.continues_previous ? 1 : 0);
   put_number(std::ssize(row.sequences));
   for (const Sequence& sequence : row.sequences) {
     put_array(sequence.ids);

@@ -97,7 +97,7 @@ Json json_of(const Row& row) {
   return {{"sequences", sequences},
           {"label", row.label},
           {"prompt_tokens", row.prompt_tokens},
-          {"continues_chat", row.continues_chat},
+          {"continues_previous", row.continues_previous},
           {"carried", row.carried}};
 }
 

@@ -121,7 +121,7 @@ def test_no_accepted_chat_loses_a_part_of_an_answer(workbench):
         if not names:
             continue
         data, prompts = workbench.prepare(threads=1), workbench.prepare(purpose="predict", threads=1)
-        starts = [index for index, row in enumerate(data.rows) if not row["continues_chat"]]
+        starts = [index for index, row in enumerate(data.rows) if not row["continues_previous"]]
         for name, start, end, prompt in zip(
             names, starts, [*starts[1:], len(data.rows)], prompts.ids, strict=True
         ):

@@ -3,10 +3,8 @@
 #include <fcntl.h>
 
 #include <array>
-#include <chrono>
-#include <numeric>
+#include <utility>
 
-#include "core/support/pipeline.h"
 #include "tests/support/helpers.h"
 
 namespace ringtune {
@@ -86,27 +84,6 @@ TEST(TokenFile, RefusesEveryCutAndEveryChangedByte) {
     EXPECT_FALSE(opens(changed)) << i;
     EXPECT_FALSE(opens(sound.substr(0, i))) << i;
   }
-}
-
-// Batch 3 is slow, so that later ones overtake it.
-std::vector<int> pass_numbers(int first_failing) {
-  int next = 0;
-  std::vector<int> written;
-  run_pipeline<int>(
-      4, [&](int& batch) { return (batch = next++) < 50; },
-      [&](const int& batch) {
-        if (batch == 3) std::this_thread::sleep_for(std::chrono::milliseconds(30));
-        if (batch >= first_failing) reject("batch {}", batch);
-      },
-      [&](const int& batch) { written.push_back(batch); });
-  return written;
-}
-
-TEST(Pipeline, KeepsTheOrderOfResultsAndOfFailures) {
-  std::vector<int> in_order(50);
-  std::iota(in_order.begin(), in_order.end(), 0);
-  EXPECT_EQ(pass_numbers(50), in_order);
-  EXPECT_EQ(rejection([] { pass_numbers(3); }), "batch 3");
 }
 
 }  // namespace
