@@ -111,6 +111,14 @@ std::vector<std::string> columns_to_join(const DataOptions& options) {
                                          : template_columns(options.prompt_template);
 }
 
+void reject_need_for_prompt(const DataOptions& options, const DataRequest& request,
+                            const std::string& place) {
+  if (options.as_chat.value_or(false))
+    reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
+  if (request.lacks_answers())
+    reject("{}: the row has answers, but no prompt to answer. Name its column with prompt_column.", place);
+}
+
 }  // namespace
 
 RowLayout::RowLayout(const Record& first, const RecordReader& reader, const DataOptions& options,
@@ -138,10 +146,7 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
               (has_messages(first, choice_.input, place) || has_messages(first, choice_.output, place)));
   if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
   if (choice_.input.empty()) {
-    if (options.as_chat.value_or(false))
-      reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
-    if (predicts_)
-      reject("{}: the row has answers, but no prompt to answer. Name its column with prompt_column.", place);
+    reject_need_for_prompt(options, request, place);
     return;
   }
 
