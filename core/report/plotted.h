@@ -41,6 +41,7 @@ inline constexpr std::array kEvaluationCurves{
     Plotted{"eval_rouge1", "ROUGE-1"},
     Plotted{"eval_rouge2", "ROUGE-2"},
     Plotted{"eval_rougeL", "ROUGE-L"},
+    Plotted{"eval_rougeLsum", "ROUGE-Lsum"},
     Plotted{"eval_bleu", "BLEU"},
     Plotted{"eval_chrf", "chrF"}};
 

@@ -185,7 +185,7 @@ def test_a_hundred_thousand_steps(browser, classifier, tmp_path):
 
 
 def test_the_scores_of_label_sets_and_translations_are_drawn(classifier, tmp_path):
-    names = ["eval_micro_f1", "eval_bleu", "eval_chrf"]
+    names = ["eval_micro_f1", "eval_rougeLsum", "eval_bleu", "eval_chrf"]
     write_rows(
         tmp_path / "metrics.jsonl", [{"step": step, **dict.fromkeys(names, step / 20)} for step in (5, 10)]
     )
