@@ -5,15 +5,15 @@
 namespace ringtune::cpu {
 namespace {
 
-using AdamState = std::array<float, kAdamWBlock>;
+using Moments = std::array<float, kAdamWBlock>;
 
-void expand(const uint8_t* codes, float scale, const float* levels, int64_t count, AdamState& moments) {
+void expand(const uint8_t* codes, float scale, const float* levels, int64_t count, Moments& moments) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) moments[i] = levels[codes[i]] * scale;
 }
 
 // Magnitudes are ordered as their bits are, and the largest integer does not depend on the vector width.
-float largest_magnitude(const AdamState& moments, int64_t count) {
+float largest_magnitude(const Moments& moments, int64_t count) {
   uint32_t largest = 0;
   for (int64_t i = 0; i < count; ++i) {
     largest = std::max(largest, std::bit_cast<uint32_t>(moments[i]) & 0x7FFFFFFFU);
@@ -22,7 +22,7 @@ float largest_magnitude(const AdamState& moments, int64_t count) {
 }
 
 template <int (*CodeOf)(float)>
-void quantize(const AdamState& moments, int64_t count, uint8_t* codes, float& scale) {
+void quantize(const Moments& moments, int64_t count, uint8_t* codes, float& scale) {
   scale = largest_magnitude(moments, count);
   const float reciprocal = reciprocal_of_scale(scale);
   // A loop that stored bytes would work on four vectors of floats at once, and run out of registers.
@@ -35,8 +35,8 @@ void quantize(const AdamState& moments, int64_t count, uint8_t* codes, float& sc
 
 void update_block(const AdamW8Bit& op, int64_t block, int64_t count) {
   const int64_t start = block * kAdamWBlock;
-  AdamState first;
-  AdamState second;
+  Moments first;
+  Moments second;
   expand(op.first_codes + start, op.first_scales[block], op.levels, count, first);
   expand(op.second_codes + start, op.second_scales[block], op.levels + kAdamWLevels, count, second);
 

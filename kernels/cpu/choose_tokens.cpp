@@ -16,9 +16,8 @@ template <class T>
 bool read_scores(const ChooseTokens& op, int64_t row, Scores scores) {
   const T* logits = static_cast<const T*>(op.logits) + row * op.logits_stride;
   std::transform(logits, logits + op.vocabulary, scores.begin(), [](T logit) { return widen(logit); });
-  const float highest = fold(
-      op.vocabulary, -INFINITY, [=](int64_t i) { return std::isnan(scores[i]) ? INFINITY : scores[i]; },
-      [](float left, float right) { return left < right ? right : left; });
+  const float highest = maximum(op.vocabulary, -INFINITY,
+                                [=](int64_t i) { return std::isnan(scores[i]) ? INFINITY : scores[i]; });
   if (!std::isfinite(highest)) return false;
   if (op.normalises) {
     const auto log_sum = static_cast<float>(std::log(

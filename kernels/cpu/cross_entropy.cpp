@@ -11,9 +11,8 @@ void run(const CrossEntropy& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.rows, op.classes, [op](int64_t row) {
       T* logits = static_cast<T*>(op.logits) + row * op.stride;
-      const float largest = fold(
-          op.classes, std::numeric_limits<float>::lowest(), [=](int64_t i) { return widen(logits[i]); },
-          [](float left, float right) { return left < right ? right : left; });
+      const float largest = maximum(op.classes, std::numeric_limits<float>::lowest(),
+                                    [=](int64_t i) { return widen(logits[i]); });
       const auto odds = [=](int64_t i) { return fast_exp(widen(logits[i]) - largest); };
       const float total = sum(op.classes, odds);
 

@@ -1,5 +1,6 @@
 #include "kernels/cpu/numbers.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/row_dropout.h"
 #include "kernels/ops/ops.h"
 
 namespace ringtune::cpu {
@@ -7,20 +8,19 @@ namespace ringtune::cpu {
 void run(const Dropout& op) {
   with_type(op.dtype, [&]<class T> {
     parallel_for(op.tokens, op.width, [op](int64_t token) {
-      const T* input = static_cast<const T*>(op.input) + token * op.width;
-      T* output = static_cast<T*>(op.output) + token * op.width;
-      const uint64_t key = derive_key(op.token_keys[token], op.module_key);
-      const float boost = 1 / (1 - op.probability);
-      const auto dropped = [=](int64_t i) {
-        return widen(input[i]) * (survives_dropout(key, i, op.probability) ? boost : 0);
-      };
-      if (op.add_to_output) {  // NOLINT(bugprone-branch-clone): the check does not look inside OpenMP loops
+      const int64_t width = op.width;
+      const bool adds = op.add_to_output;
+      const T* input = static_cast<const T*>(op.input) + token * width;
+      T* output = static_cast<T*>(op.output) + token * width;
+      with_row_dropout({op.token_keys, op.module_key, op.probability}, token, [=](auto kept) {
+        if (adds) {  // NOLINT(bugprone-branch-clone): the check does not look inside OpenMP loops
 #pragma omp simd
-        for (int64_t i = 0; i < op.width; ++i) store(output[i], widen(output[i]) + dropped(i));
-      } else {
+          for (int64_t i = 0; i < width; ++i) store(output[i], widen(output[i]) + widen(input[i]) * kept(i));
+        } else {
 #pragma omp simd
-        for (int64_t i = 0; i < op.width; ++i) store(output[i], dropped(i));
-      }
+          for (int64_t i = 0; i < width; ++i) store(output[i], widen(input[i]) * kept(i));
+        }
+      });
     });
   });
 }

@@ -25,9 +25,8 @@ void run(const Fp8Quantize& op) {
     parallel_for(op.rows, op.width, [op](int64_t row) {
       const T* input = static_cast<const T*>(op.input) + row * op.width;
       uint8_t* codes = op.codes + row * op.width;
-      op.scales[row] = fp8_scale(fold(
-          op.width, 0.0F, [=](int64_t i) { return std::abs(widen(input[i])); },
-          [](float left, float right) { return left < right ? right : left; }));
+      op.scales[row] =
+          fp8_scale(maximum(op.width, 0.0F, [=](int64_t i) { return std::abs(widen(input[i])); }));
       const float reciprocal = 1 / op.scales[row];
 #pragma omp simd
       for (int64_t i = 0; i < op.width; ++i) codes[i] = fp8_code(widen(input[i]) * reciprocal);

@@ -14,9 +14,7 @@ constexpr int64_t kChunk = int64_t{16} * kNf4BlockSize;
 
 template <size_t Count>
 float largest_magnitude(const std::array<float, Count>& values) {
-  return fold(
-      Count, 0.0F, [&](int64_t i) { return std::abs(values[i]); },
-      [](float left, float right) { return left < right ? right : left; });
+  return maximum(Count, 0.0F, [&](int64_t i) { return std::abs(values[i]); });
 }
 
 // Counting the boundaries below a value finds its nearest level, and unlike a search it vectorises.

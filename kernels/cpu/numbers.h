@@ -114,4 +114,10 @@ auto sum(int64_t count, const Term& term) {
   return fold(count, Value{0}, term, [](Value left, Value right) { return left + right; });
 }
 
+// The largest of `least` and the terms. A term that is NaN is passed over.
+template <class Term>
+float maximum(int64_t count, float least, const Term& term) {
+  return fold(count, least, term, [](float left, float right) { return left < right ? right : left; });
+}
+
 }  // namespace ringtune::cpu

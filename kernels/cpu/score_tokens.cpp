@@ -12,8 +12,7 @@ void run(const ScoreTokens& op) {
     parallel_for(op.rows, op.classes, [op](int64_t row) {
       const T* logits = static_cast<const T*>(op.logits) + row * op.stride;
       const auto logit = [=](int64_t i) { return widen(logits[i]); };
-      const float largest = fold(op.classes, std::numeric_limits<float>::lowest(), logit,
-                                 [](float left, float right) { return left < right ? right : left; });
+      const float largest = maximum(op.classes, std::numeric_limits<float>::lowest(), logit);
       const auto gap = [=](int64_t i) { return logit(i) - largest; };
       const float total = sum(op.classes, [=](int64_t i) { return fast_exp(gap(i)); });
       const float gaps = sum(op.classes, [=](int64_t i) { return fast_exp(gap(i)) * gap(i); });
