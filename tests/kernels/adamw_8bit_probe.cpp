@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/ops/ops.h"
+#include "tests/kernels/probe_output.h"
 
 namespace ringtune {
 namespace {
@@ -15,12 +16,6 @@ constexpr double kBeta2 = 0.999;
 
 void read_into(std::vector<float>& values) {
   std::cin.read(reinterpret_cast<char*>(values.data()), std::ssize(values) * size_of(DType::kFloat32));
-}
-
-template <class... Arrays>
-void write_all(const Arrays&... arrays) {
-  (std::cout.write(reinterpret_cast<const char*>(arrays.data()), std::ssize(arrays) * sizeof(arrays[0])),
-   ...);
 }
 
 void probe(bool on_cpu, int64_t count, int steps, double rate, double weight_decay) {

@@ -5,15 +5,10 @@
 #include <vector>
 
 #include "kernels/ops/ops.h"
+#include "tests/kernels/probe_output.h"
 
 namespace ringtune {
 namespace {
-
-template <class... Arrays>
-void write_all(const Arrays&... arrays) {
-  (std::cout.write(reinterpret_cast<const char*>(arrays.data()), std::ssize(arrays) * sizeof(arrays[0])),
-   ...);
-}
 
 void probe(bool on_cpu, DType dtype, int64_t count, float offset) {
   const auto run = [&](const auto& op) { on_cpu ? cpu::run(op) : cuda::run(op, nullptr); };

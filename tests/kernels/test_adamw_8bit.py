@@ -1,29 +1,19 @@
 """Our 8-bit AdamW, on the CPU and through the CUDA stand-in, against bitsandbytes' on the CPU."""
 
-import os
-import subprocess
 from types import SimpleNamespace
 
+import bitsandbytes as bnb
 import pytest
 import torch
-
-from tests.support.paths import built_program
-
-# bitsandbytes would otherwise spend minutes in torch.compile. It reads this when it is imported.
-os.environ["TORCHDYNAMO_DISABLE"] = "1"
-import bitsandbytes as bnb
 from bitsandbytes.backends.cpu import ops as bnb_cpu
+
+from tests.kernels.probes import LEVELS_RTOL, ProbeOutput, each_backend, quantize_exactly
 
 COUNT = 80 * 256 + 77
 BLOCKS = 81
 STEPS = 10
 RATE = 1e-3
 WEIGHT_DECAY = 0.1
-
-
-@pytest.fixture(params=["cpu", "stand_in"])
-def backend(request):
-    return request.param
 
 
 def problem(spread):
@@ -41,27 +31,21 @@ def problem(spread):
 
 def run_probe(backend, parameters, gradients):
     """Our levels, and our parameters and state after each step, under bitsandbytes' names."""
-    command = [built_program("adamw_8bit_probe"), backend, *map(str, (COUNT, STEPS, RATE, WEIGHT_DECAY))]
-    raw = parameters.numpy().tobytes() + gradients.numpy().tobytes()
-    output = bytearray(subprocess.run(command, input=raw, stdout=subprocess.PIPE, check=True).stdout)
-
-    def take(dtype, length):
-        part = torch.frombuffer(output[: length * dtype.itemsize], dtype=dtype)
-        del output[: part.nbytes]
-        return part
-
-    levels = take(torch.float32, 512)
+    output = ProbeOutput(
+        "adamw_8bit_probe", [backend, COUNT, STEPS, RATE, WEIGHT_DECAY], [parameters, gradients]
+    )
+    levels = output.take(torch.float32, 512)
     steps = [
         SimpleNamespace(
-            parameters=take(torch.float32, COUNT),
-            absmax1=take(torch.float32, BLOCKS),
-            absmax2=take(torch.float32, BLOCKS),
-            state1=take(torch.uint8, COUNT),
-            state2=take(torch.uint8, COUNT),
+            parameters=output.take(torch.float32, COUNT),
+            absmax1=output.take(torch.float32, BLOCKS),
+            absmax2=output.take(torch.float32, BLOCKS),
+            state1=output.take(torch.uint8, COUNT),
+            state2=output.take(torch.uint8, COUNT),
         )
         for _ in range(STEPS)
     ]
-    assert not output
+    assert not output.rest
     return levels, steps
 
 
@@ -75,16 +59,11 @@ def run_reference(optimizer_type, parameters, gradients):
         yield SimpleNamespace(parameters=parameter.detach(), **optimizer.state[parameter])
 
 
-def quantize_exactly(values, levels, scales, codes, block_size):
-    """bitsandbytes' exact quantiser. The native CPU kernel hides it, so ask for it by its key."""
-    quantize = torch.ops.bitsandbytes.quantize_blockwise.default
-    codes[:], scales[:] = quantize._op_dk(
-        torch.DispatchKey.CompositeExplicitAutograd, values, levels, block_size
-    )
+def quantize_moments_exactly(values, levels, scales, codes, block_size):
+    codes[:], scales[:] = quantize_exactly(values, levels, block_size)
+    # As with the native kernel, no second moment is rounded to zero.
     if levels[0] == 0:
-        codes[(codes == 0) & (values > 0)] = (
-            1  # as with the native kernel, no second moment is rounded to zero
-        )
+        codes[(codes == 0) & (values > 0)] = 1
 
 
 def update_error(actual, expected, start):
@@ -94,15 +73,14 @@ def update_error(actual, expected, start):
 def test_levels():
     levels, _ = run_probe("cpu", *problem(0))
     expected = torch.cat([bnb.functional.create_dynamic_map(signed=signed) for signed in (True, False)])
-    # Without fused multiply-adds, torch.linspace itself rounds some points the other way.
-    rtol = 2**-22 if torch.backends.cpu.get_cpu_capability() == "DEFAULT" else 0
-    torch.testing.assert_close(levels, expected, rtol=rtol, atol=0)
+    torch.testing.assert_close(levels, expected, rtol=LEVELS_RTOL, atol=0)
 
 
 @pytest.mark.parametrize("spread", [0, 1, 2])
+@each_backend
 def test_ten_steps_with_the_exact_quantiser(backend, spread, monkeypatch):
     """Only the order of the float32 operations differs, which now and then tips a moment over a boundary."""
-    monkeypatch.setattr(bnb_cpu, "_quant_blockwise_fp32_direct", quantize_exactly)
+    monkeypatch.setattr(bnb_cpu, "_quant_blockwise_fp32_direct", quantize_moments_exactly)
     start, gradients = problem(spread)
     _, steps = run_probe(backend, start, gradients)
     tipped = torch.zeros(COUNT, dtype=torch.bool)
@@ -116,6 +94,7 @@ def test_ten_steps_with_the_exact_quantiser(backend, spread, monkeypatch):
         torch.testing.assert_close(ours.absmax2, theirs.absmax2, rtol=2e-6, atol=0)
 
 
+@each_backend
 def test_ten_steps_as_shipped(backend):
     """The native kernel first rounds to one of 65536 points in [-1, 1], so it picks other levels for about 1%
     of the moments. The updates then differ by 1.4e-3, where float32 moments would make it 1.1e-2."""
@@ -126,6 +105,7 @@ def test_ten_steps_as_shipped(backend):
 
 
 @pytest.mark.parametrize("spread", [1, 2])
+@each_backend
 def test_uneven_gradients_stay_as_near_to_float32_adamw_as_in_bitsandbytes(backend, spread):
     start, gradients = problem(spread)
     *_, exact = run_reference(torch.optim.AdamW, start, gradients)

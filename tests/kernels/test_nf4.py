@@ -1,26 +1,16 @@
 """Our NF4 kernels, on the CPU and through the CUDA stand-in, against bitsandbytes."""
 
-import os
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 import torch
-
-from tests.support.paths import built_program
-
-# bitsandbytes would otherwise spend minutes in torch.compile. It reads this when it is imported.
-os.environ["TORCHDYNAMO_DISABLE"] = "1"
 from bitsandbytes import functional as bnb
+
+from tests.kernels.probes import LEVELS_RTOL, ProbeOutput, each_backend, quantize_exactly
 
 DTYPES = ["float32", "bfloat16", "float16"]
 # Around a byte, a block of 64 and a group of 256 blocks; then blocks that cross rows, and a real layer.
 SHAPES = [(1, 1), (1, 31), (1, 63), (1, 64), (1, 65), (3, 43), (128, 128), (5, 3277), (129, 386), (192, 576)]
-
-
-@pytest.fixture(params=["cpu", "stand_in"])
-def backend(request):
-    return request.param
 
 
 def weights_of(shape, dtype):
@@ -36,48 +26,34 @@ def run_probe(backend, weights, offset=0.0):
     count = weights.numel()
     blocks = -(-count // 64)
     dtype = str(weights.dtype).removeprefix("torch.")
-    command = [built_program("nf4_probe"), backend, dtype, str(count), float(offset).hex()]
-    raw = weights.view(torch.uint8).numpy().tobytes()
-    output = subprocess.run(command, input=raw, stdout=subprocess.PIPE, check=True).stdout
-    parts = {}
-    for name, part_dtype, length in [
-        ("levels", torch.float32, 16),
-        ("scale_levels", torch.float32, 256),
-        ("codes", torch.uint8, -(-count // 2)),
-        ("scales", torch.float32, blocks),
-        ("scale_codes", torch.uint8, blocks),
-        ("group_scales", torch.float32, -(-blocks // 256)),
-        ("expanded", weights.dtype, count),
-        ("expanded_nested", weights.dtype, count),
-    ]:
-        size = length * part_dtype.itemsize
-        parts[name] = torch.frombuffer(bytearray(output[:size]), dtype=part_dtype)
-        output = output[size:]
-    assert not output
-    return SimpleNamespace(**parts)
+    output = ProbeOutput("nf4_probe", [backend, dtype, count, float(offset).hex()], [weights])
+    parts = SimpleNamespace(
+        levels=output.take(torch.float32, 16),
+        scale_levels=output.take(torch.float32, 256),
+        codes=output.take(torch.uint8, -(-count // 2)),
+        scales=output.take(torch.float32, blocks),
+        scale_codes=output.take(torch.uint8, blocks),
+        group_scales=output.take(torch.float32, -(-blocks // 256)),
+        expanded=output.take(weights.dtype, count),
+        expanded_nested=output.take(weights.dtype, count),
+    )
+    assert not output.rest
+    return parts
 
 
 def assert_equal(ours, theirs):
     torch.testing.assert_close(ours, theirs.flatten(), rtol=0, atol=0)
 
 
-def quantize_with_pytorch(values, levels):
-    """bitsandbytes' exact 8-bit quantiser. The native CPU kernel hides it, so ask for it by its key."""
-    quantize = torch.ops.bitsandbytes.quantize_blockwise.default
-    key = torch.DispatchKey.CompositeExplicitAutograd
-    return quantize._op_dk(key, values, levels, 256)
-
-
 def test_tables():
     ours = run_probe("cpu", torch.ones(1))
     assert_equal(ours.levels, bnb.get_4bit_type("nf4", device="cpu"))
-    # Without fused multiply-adds, torch.linspace itself rounds some points the other way.
-    rtol = 2**-22 if torch.backends.cpu.get_cpu_capability() == "DEFAULT" else 0
-    torch.testing.assert_close(ours.scale_levels, bnb.create_dynamic_map(), rtol=rtol, atol=0)
+    torch.testing.assert_close(ours.scale_levels, bnb.create_dynamic_map(), rtol=LEVELS_RTOL, atol=0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
+@each_backend
 def test_plain_quantisation(backend, shape, dtype):
     weights = weights_of(shape, dtype)
     codes, state = bnb.quantize_4bit(weights, quant_type="nf4")
@@ -88,6 +64,7 @@ def test_plain_quantisation(backend, shape, dtype):
 
 
 @pytest.mark.parametrize("scale", [1.0, 3.0, 0.0137])
+@each_backend
 def test_values_on_and_beside_each_boundary(backend, scale):
     levels = bnb.get_4bit_type("nf4", device="cpu")
     boundaries = (levels[:-1] + levels[1:]) / 2 * scale
@@ -99,6 +76,7 @@ def test_values_on_and_beside_each_boundary(backend, scale):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", SHAPES[4:], ids=str)
+@each_backend
 def test_double_quantisation(backend, shape, dtype):
     weights = weights_of(shape, dtype)
     codes, state = bnb.quantize_4bit(weights, quant_type="nf4", compress_statistics=True)
@@ -107,7 +85,7 @@ def test_double_quantisation(backend, shape, dtype):
     assert_equal(ours.group_scales, state.state2.absmax)
 
     centred = ours.scales - state.offset
-    assert_equal(ours.scale_codes, quantize_with_pytorch(centred, ours.scale_levels)[0])
+    assert_equal(ours.scale_codes, quantize_exactly(centred, ours.scale_levels, 256)[0])
 
     # The native kernel first rounds to one of 65536 points in [-1, 1]. So it picks another level only for a
     # value within half of that spacing of a boundary, and its level is never nearer than ours.

@@ -6,12 +6,17 @@
 
 namespace ringtune {
 
-SampleDropout::SampleDropout(Operands& operands, int64_t rows, int64_t width, float probability)
+std::vector<uint64_t> consecutive_keys(int64_t count, uint64_t first) {
+  std::vector<uint64_t> keys(count);
+  std::iota(keys.begin(), keys.end(), first);
+  return keys;
+}
+
+SampleDropout::SampleDropout(Operands& operands, int64_t rows, int64_t width, float probability,
+                             uint64_t module_key)
     : factors(rows * width, 1) {
   if (probability == 0) return;
-  std::vector<uint64_t> keys(rows);
-  std::iota(keys.begin(), keys.end(), 0x89ABCDEF01234567);
-  mask = {operands.input(keys), 0xFEDCBA9876543210, probability};
+  mask = {operands.input(consecutive_keys(rows)), module_key, probability};
 
   Operands own;
   const Array ones = own.in_out(DType::kFloat32, factors);

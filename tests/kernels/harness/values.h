@@ -19,6 +19,8 @@ inline constexpr double kRoundoff = 0x1p-24;
 // The nearest value of `dtype`. Ties go to even, and what is too large becomes infinite.
 double rounded(DType dtype, double value);
 
+inline double as_float(double value) { return rounded(DType::kFloat32, value); }
+
 Bytes encode(DType dtype, const Values& values);
 Values decode(DType dtype, std::span<const std::byte> bytes);
 

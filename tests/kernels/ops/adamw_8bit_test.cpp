@@ -1,55 +1,44 @@
 #include <algorithm>
 
+#include "tests/kernels/harness/adamw_formula.h"
 #include "tests/kernels/harness/fixture.h"
 
 namespace ringtune {
 namespace {
 
 constexpr DType kFloat32 = DType::kFloat32;
-constexpr double kBeta1 = 0.9;
-constexpr double kBeta2 = 0.999;
-constexpr double kEpsilon = 1e-4;  // large enough to show where it is added
-constexpr double kRate = 0.05;
-constexpr double kWeightDecay = 0.1;
-constexpr double kFirstCorrection = 0.271;
-constexpr double kSecondCorrection = 0.003;
-
-struct Update {
-  double norm = 0.5;
-  double max_norm = 1;
-  double loss_scale = 1;
-  bool with_copy = true;
-  int64_t values_per_call = INT32_MAX;
-};
 
 using Levels = std::span<const float>;
 Levels signed_levels() { return Levels(adamw_levels()).first(256); }
 Levels unsigned_levels() { return Levels(adamw_levels()).last(256); }
 
-struct AdamState {
+struct Moments {
   Bytes codes;
   Values scales;
 
-  double at(int64_t i, Levels levels) const {
-    return levels[std::to_integer<int>(codes[i])] * scales[i / 256];
+  Values expanded(Levels levels) const {
+    Values moments(codes.size());
+    for (size_t i = 0; i < codes.size(); ++i)
+      moments[i] = levels[std::to_integer<int>(codes[i])] * scales[i / 256];
+    return moments;
   }
-  bool operator==(const AdamState&) const = default;
+  bool operator==(const Moments&) const = default;
 };
 
 struct State {
   Values parameters;
   Values gradients;
-  AdamState first;
-  AdamState second;
+  Moments first;
+  Moments second;
   Values copy;
 
   bool operator==(const State&) const = default;
 };
 
-AdamState zero_bytes(int64_t count) { return {Bytes(count), Values(divide_up(count, 256))}; }
+Moments zero_bytes(int64_t count) { return {Bytes(count), Values(divide_up(count, 256))}; }
 
-AdamState random_moments(int64_t count, double deviation) {
-  AdamState moments{{}, random_values(kFloat32, divide_up(count, 256), deviation)};
+Moments random_moments(int64_t count, double deviation) {
+  Moments moments{{}, random_values(kFloat32, divide_up(count, 256), deviation)};
   for (double& scale : moments.scales) scale = std::abs(scale);
   for (const double value : random_values(kFloat32, count, 1e4)) {
     moments.codes.push_back(static_cast<std::byte>(std::lround(value)));
@@ -58,7 +47,7 @@ AdamState random_moments(int64_t count, double deviation) {
 }
 
 // Each scale must be its block's largest magnitude, and each code the nearest to a number in its range.
-void expect_quantized(const char* name, const AdamState& actual, const Ranges& expected, Levels levels) {
+void expect_quantized(const char* name, const Moments& actual, const Ranges& expected, Levels levels) {
   Ranges scales(actual.scales.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto [low, high] = expected[i];
@@ -91,10 +80,8 @@ class AdamW8BitTest : public OpTest {
             random_values(dtype, count)};
   }
 
-  State run(Operands& operands, const State& state, const Update& update) const {
-    const AdamWStep step{1 - kRate * kWeightDecay, kRate / kFirstCorrection,
-                         static_cast<float>(std::sqrt(kSecondCorrection)),
-                         static_cast<float>(1 / update.loss_scale)};
+  State run(Operands& operands, const State& state, const Update& update,
+            int64_t values_per_call = INT32_MAX) const {
     const Array parameters = operands.in_out(kFloat32, state.parameters);
     const Array gradients = operands.in_out(kFloat32, state.gradients);
     const Array first_codes = operands.in_out(state.first.codes);
@@ -102,17 +89,16 @@ class AdamW8BitTest : public OpTest {
     const Array first_scales = operands.in_out(kFloat32, state.first.scales);
     const Array second_scales = operands.in_out(kFloat32, state.second.scales);
     const Array copy = update.with_copy ? operands.in_out(dtype, state.copy) : Array();
-    const AdamW8Bit whole{
-        {parameters, gradients, nullptr, nullptr, copy, dtype, operands.input(std::vector{step}),
-         operands.input(kFloat32, {update.norm * update.loss_scale}), std::ssize(state.parameters),
-         1 - kBeta1, 1 - kBeta2, kEpsilon, static_cast<float>(update.max_norm)},
-        first_codes,
-        second_codes,
-        first_scales,
-        second_scales,
-        operands.input(std::vector(adamw_levels().begin(), adamw_levels().end()))};
-    for (int64_t start = 0; start <= whole.common.count; start += update.values_per_call) {
-      backend::run(range_of(whole, start, update.values_per_call));
+    const AdamW common = with_settings(operands, update,
+                                       {.parameters = parameters,
+                                        .gradients = gradients,
+                                        .compute_copy = copy,
+                                        .dtype = dtype,
+                                        .count = std::ssize(state.parameters)});
+    const Array levels = operands.input(std::vector(adamw_levels().begin(), adamw_levels().end()));
+    const AdamW8Bit whole{common, first_codes, second_codes, first_scales, second_scales, levels};
+    for (int64_t start = 0; start <= whole.common.count; start += values_per_call) {
+      backend::run(range_of(whole, start, values_per_call));
     }
     return {parameters.values(),
             gradients.values(),
@@ -137,24 +123,9 @@ class AdamW8BitTest : public OpTest {
 
   State check(Operands& operands, const State& before, const Update& update = {}) const {
     const int64_t count = std::ssize(before.parameters);
-    const double clip = update.max_norm > 0 ? std::min(1.0, update.max_norm / (update.norm + 1e-6)) : 1;
-    Ranges parameters;
-    Ranges first_moments;
-    Ranges second_moments;
-    for (int64_t i = 0; i < count; ++i) {
-      const double gradient = before.gradients[i] / update.loss_scale * clip;
-      const double old_first = before.first.at(i, signed_levels());
-      const double first = kBeta1 * old_first + (1 - kBeta1) * gradient;
-      const double first_magnitude = std::abs(old_first) + (1 - kBeta1) * std::abs(gradient);
-      const double second =
-          kBeta2 * before.second.at(i, unsigned_levels()) + (1 - kBeta2) * gradient * gradient;
-      const double pace = kRate / kFirstCorrection / (std::sqrt(second / kSecondCorrection) + kEpsilon);
-      const double decayed = before.parameters[i] * (1 - kRate * kWeightDecay);
-      first_moments.push_back(around(first, 8 * kRoundoff * first_magnitude));
-      second_moments.push_back(around(second, 16 * kRoundoff * second));
-      parameters.push_back(
-          around(decayed - pace * first, kRoundoff * (2 * std::abs(decayed) + 24 * pace * first_magnitude)));
-    }
+    const auto [parameters, first_moments, second_moments] =
+        expected_update(update, before.parameters, before.gradients, before.first.expanded(signed_levels()),
+                        before.second.expanded(unsigned_levels()));
 
     State after = run(operands, before, update);
     expect_quantized("first moments", after.first, first_moments, signed_levels());
@@ -228,8 +199,8 @@ TEST_P(AdamW8BitTest, RangesGiveTheBitsOfOneCallHoweverTheyAreAligned) {
   const State expected = run(aligned, before, {});
   for (const int values_per_call : {256, 768, 2048}) {
     Operands with_misaligned_codes(2);
-    EXPECT_TRUE(run(aligned, before, {.values_per_call = values_per_call}) == expected);
-    EXPECT_TRUE(run(with_misaligned_codes, before, {.values_per_call = values_per_call}) == expected);
+    EXPECT_TRUE(run(aligned, before, {}, values_per_call) == expected);
+    EXPECT_TRUE(run(with_misaligned_codes, before, {}, values_per_call) == expected);
   }
 }
 

@@ -1,25 +1,10 @@
+#include "tests/kernels/harness/adamw_formula.h"
 #include "tests/kernels/harness/fixture.h"
 
 namespace ringtune {
 namespace {
 
 constexpr DType kFloat32 = DType::kFloat32;
-constexpr double kBeta1 = 0.9;
-constexpr double kBeta2 = 0.999;
-constexpr double kEpsilon = 1e-4;  // large enough to show where it is added
-constexpr double kRate = 0.05;
-constexpr double kWeightDecay = 0.1;
-
-struct Update {
-  int step = 3;
-  double norm = 0.5;
-  double max_norm = 1;
-  double loss_scale = 1;
-  bool with_copy = true;
-
-  double first_correction() const { return 1 - std::pow(kBeta1, step); }
-  double second_correction() const { return 1 - std::pow(kBeta2, step); }
-};
 
 struct State {
   Values parameters;
@@ -43,41 +28,27 @@ class AdamWTest : public OpTest {
   }
 
   State run(Operands& operands, const State& state, const Update& update) const {
-    const AdamWStep step{1 - kRate * kWeightDecay, static_cast<float>(kRate / update.first_correction()),
-                         static_cast<float>(std::sqrt(update.second_correction())),
-                         static_cast<float>(1 / update.loss_scale)};
     const Array parameters = operands.in_out(kFloat32, state.parameters);
     const Array gradients = operands.in_out(kFloat32, state.gradients);
     const Array first_moments = operands.in_out(kFloat32, state.first_moments);
     const Array second_moments = operands.in_out(kFloat32, state.second_moments);
     const Array copy = update.with_copy ? operands.in_out(dtype, state.copy) : Array();
-    backend::run(AdamW{
-        parameters, gradients, first_moments, second_moments, copy, dtype, operands.input(std::vector{step}),
-        operands.input(kFloat32, {update.norm * update.loss_scale}), std::ssize(state.parameters), 1 - kBeta1,
-        1 - kBeta2, kEpsilon, static_cast<float>(update.max_norm)});
+    backend::run(with_settings(operands, update,
+                               {.parameters = parameters,
+                                .gradients = gradients,
+                                .first_moments = first_moments,
+                                .second_moments = second_moments,
+                                .compute_copy = copy,
+                                .dtype = dtype,
+                                .count = std::ssize(state.parameters)}));
     return {parameters.values(), gradients.values(), first_moments.values(), second_moments.values(),
             copy.values()};
   }
 
   void check(Operands& operands, int64_t count, const Update& update) const {
     const State before = random_state(count, update);
-    const double clip = update.max_norm > 0 ? std::min(1.0, update.max_norm / (update.norm + 1e-6)) : 1;
-    Ranges parameters;
-    Ranges first_moments;
-    Ranges second_moments;
-    for (int64_t i = 0; i < count; ++i) {
-      const double gradient = before.gradients[i] / update.loss_scale * clip;
-      const double first = kBeta1 * before.first_moments[i] + (1 - kBeta1) * gradient;
-      const double first_magnitude = std::abs(before.first_moments[i]) + (1 - kBeta1) * std::abs(gradient);
-      const double second = kBeta2 * before.second_moments[i] + (1 - kBeta2) * gradient * gradient;
-      const double pace =
-          kRate / update.first_correction() / (std::sqrt(second / update.second_correction()) + kEpsilon);
-      const double decayed = before.parameters[i] * (1 - kRate * kWeightDecay);
-      first_moments.push_back(around(first, 8 * kRoundoff * first_magnitude));
-      second_moments.push_back(around(second, 16 * kRoundoff * second));
-      parameters.push_back(
-          around(decayed - pace * first, kRoundoff * (2 * std::abs(decayed) + 24 * pace * first_magnitude)));
-    }
+    const auto [parameters, first_moments, second_moments] = expected_update(
+        update, before.parameters, before.gradients, before.first_moments, before.second_moments);
 
     State after = run(operands, before, update);
     expect_within("first_moments", kFloat32, after.first_moments, first_moments);

@@ -28,16 +28,15 @@ class Fp8Test : public OpTest {
   }
 
   void check(Operands& operands, const Values& values, int64_t rows, int64_t width) const {
-    const auto in_float32 = [](double value) { return rounded(DType::kFloat32, value); };
     Bytes codes;
     Values scales;
     for (int64_t row = 0; row < rows; ++row) {
       const std::span own(&values[row * width], width);
       const double largest =
           std::abs(std::ranges::max(own, {}, [](double value) { return std::abs(value); }));
-      scales.push_back(in_float32(std::max<double>(largest, 1e-20F) / 448));
+      scales.push_back(as_float(std::max<double>(largest, 1e-20F) / 448));
       for (const double value : own)
-        codes.push_back(nearest_code(in_float32(value * in_float32(1 / scales.back()))));
+        codes.push_back(nearest_code(as_float(value * as_float(1 / scales.back()))));
     }
     const auto [found_codes, found_scales] = run(operands, values, rows, width);
     expect_identical("scales", found_scales, scales);

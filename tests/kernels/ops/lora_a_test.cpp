@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tests/kernels/harness/fixture.h"
+#include "tests/kernels/harness/sample_dropout.h"
 
 namespace ringtune {
 namespace {
@@ -56,9 +57,6 @@ class LoraATest : public OpTest {
     const int64_t ranks = adapters.total_rank();
     const int64_t stride = adapters.reduced_stride = ranks + kGap;
     adapters.masks = operands.output<uint32_t>(adapters.count * tokens * adapters.mask_words());
-    std::vector<uint64_t> keys(tokens);
-    for (int64_t token = 0; token < tokens; ++token) keys[token] = derive_key(9, token);
-
     const Values input = random_rows(dtype, tokens, adapters.input_stride);
     const Values a = random_rows(dtype, ranks, width);
     const Values gradient = random_rows(dtype, tokens, stride);
@@ -71,8 +69,8 @@ class LoraATest : public OpTest {
     const Array grad_a = operands.in_out(kFloat32, grad_a_before);
     const Array grad_input =
         adds ? operands.in_out(dtype, grad_input_before) : operands.output(dtype, tokens * width);
-    const LoraAForward forward{adapters, input_array,          a_array,
-                               reduced,  operands.input(keys), {11, 12, 13, 14}};
+    const Array keys = operands.input(consecutive_keys(tokens));
+    const LoraAForward forward{adapters, input_array, a_array, reduced, keys, {11, 12, 13, 14}};
     LoraAWeightGradient of_a{adapters, input_array, gradient_array, nullptr, grad_a};
     of_a.part_sums = operands.output(kFloat32, of_a.parts() * ranks * width);
     backend::run(forward);
@@ -87,15 +85,15 @@ class LoraATest : public OpTest {
     for (int64_t i = 0; i < ranks * width; ++i) expected_grad_a[i].add(grad_a_before[i]);
     for (int64_t i = 0; i < tokens * width; ++i) expected_grad_input[i].add(adds ? grad_input_before[i] : 0);
     for (int adapter = 0; adapter < adapters.count; ++adapter) {
-      const Values factors = dropout_factors(keys, width, forward.module_keys[adapter]);
+      const SampleDropout dropout(operands, tokens, width, kProbability, forward.module_keys[adapter]);
       for (int rank = adapters.first_ranks[adapter]; rank < adapters.first_ranks[adapter + 1]; ++rank) {
         for (int64_t i = 0; i < tokens * width; ++i) {
           const int64_t of_rank = i / width * stride + rank;
-          const double dropped = factors[i] * input[i / width * adapters.input_stride + i % width];
+          const double dropped = dropout.factors[i] * input[i / width * adapters.input_stride + i % width];
           const int64_t of_weight = rank * width + i % width;
           expected_reduced[of_rank].add(dropped * a[of_weight]);
           expected_grad_a[of_weight].add(dropped * gradient[of_rank]);
-          expected_grad_input[i].add(factors[i] * gradient[of_rank] * a[of_weight]);
+          expected_grad_input[i].add(dropout.factors[i] * gradient[of_rank] * a[of_weight]);
         }
       }
     }
@@ -110,15 +108,6 @@ class LoraATest : public OpTest {
       check(operands, shape, adds);
       adds = !adds;
     }
-  }
-
- private:
-  static Values dropout_factors(const std::vector<uint64_t>& keys, int64_t width, uint64_t module_key) {
-    Operands operands;
-    const Array ones = operands.in_out(kFloat32, Values(keys.size() * width, 1));
-    backend::run(Dropout{kFloat32, ones, ones, operands.input(keys), std::ssize(keys), width, module_key,
-                         kProbability, false});
-    return ones.values();
   }
 };
 INSTANTIATE_TEST_SUITE_P(, LoraATest, testing::ValuesIn(every_dtype()), setting_name);

@@ -7,8 +7,6 @@ namespace {
 
 constexpr DType kFloat32 = DType::kFloat32;
 
-double as_float(double value) { return rounded(kFloat32, value); }
-
 Values levels() { return {nf4_tables().levels.begin(), nf4_tables().levels.end()}; }
 Values scale_levels() { return {nf4_tables().scale_levels.begin(), nf4_tables().scale_levels.end()}; }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <numbers>
-#include <numeric>
 
 #include "tests/kernels/harness/fixture.h"
+#include "tests/kernels/harness/sample_dropout.h"
 
 // Dropout and FillUniform. Every back end must match one formula bit for bit, and so they match each other.
 namespace ringtune {
@@ -29,21 +29,12 @@ double draw(uint64_t key, uint64_t stream, uint64_t column) {
   return std::ldexp(murmur_finalise(murmur_finalise(column ^ mixed) + (mixed >> 32)) >> 8, -24);
 }
 
-double as_float(double value) { return rounded(DType::kFloat32, value); }
-
-// Keys that differ in few bits are the hardest case for a hash.
-std::vector<uint64_t> consecutive_keys(int64_t count, uint64_t first) {
-  std::vector<uint64_t> keys(count);
-  std::iota(keys.begin(), keys.end(), first);
-  return keys;
-}
-
 class RandomTest : public OpTest {
  protected:
   void check_dropout(Operands& operands, int64_t tokens, int64_t width, float probability, bool in_place,
                      bool add_to_output) const {
     constexpr uint64_t kModule = 0xFEDCBA9876543210;
-    const std::vector<uint64_t> keys = consecutive_keys(tokens, 0x89ABCDEF01234567);
+    const std::vector<uint64_t> keys = consecutive_keys(tokens);
     const Values input = random_rows(dtype, tokens, width);
     const Values before = in_place ? input : random_values(dtype, tokens * width);
     const Array output =

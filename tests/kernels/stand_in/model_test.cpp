@@ -107,7 +107,7 @@ TEST(StandIn, ShowsAMissingBarrierUnderEverySeed) {
   }
 }
 
-// No shipped kernel reduces twice through one array yet, so only this needs reduce_block's second barrier.
+// Both reductions go through one shared array, which needs reduce_block's second barrier.
 __global__ void reduce_twice(float* data) {
   data[flat_index()] = reduce_block(reduce_block(data[flat_index()], Plus{}), Plus{});
 }
