@@ -132,8 +132,7 @@ def test_recovery_when_another_process_takes_the_memory(job, summary_of, tmp_pat
     (tmp_path / "rows.jsonl").write_text(short * 40 * ROWS_PER_STEP + job["train_file"].read_text())
     steps = {**job, "train_file": tmp_path / "rows.jsonl", "max_steps": 40 + STEPS, "shuffle": False}
     least, most = (summary_of(plan)["peak_memory_bytes"] for plan in ("leanest", "fastest"))
-    torch.cuda.mem_get_info()
-
+    torch.cuda.mem_get_info()  # makes our own context before the run plans its memory
     del steps["env"]
     words = command_line(
         "train", **steps, device=DEVICE, nproc=1, output_dir=tmp_path / "out", logging_steps=1

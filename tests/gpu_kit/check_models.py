@@ -30,9 +30,9 @@ MODELS = {
     # So little drops nothing, but takes the path of attention with dropout.
     "padded-bart": {"family": "bart", "config": {"d_model": 48, "attention_dropout": 1e-9}},
 }
-# The two that are left out run nothing that another does not.
-NEWER = [family for family in DECODERS if family not in ("gemma3", "gemma4_unified_text")]
-MODELS |= {family: {"family": family} for family in NEWER}
+# These run in float32 and bfloat16, not on DEFAULT_PATHS. The two that are left out run nothing of their own.
+ALSO_IN_FLOAT32 = [family for family in DECODERS if family not in ("gemma3", "gemma4_unified_text")]
+MODELS |= {family: {"family": family} for family in ALSO_IN_FLOAT32}
 OTHERS = {
     "t5": {"family": "t5"},
     "flan-t5": {"family": "t5", "config": FLAN_T5},
@@ -41,7 +41,7 @@ OTHERS = {
     "modernbert-tagger": {"family": "modernbert", "task": "multi_label", "rows": CLASSIFIER_ROWS},
 }
 MODELS |= OTHERS
-NEWER += OTHERS
+ALSO_IN_FLOAT32 += OTHERS
 # In 16 bits, rounding sends a few tokens to another expert or across ReLU's corner, and a norm over few
 # values magnifies it. These variants take the same paths without that.
 SMOOTH = {
@@ -69,11 +69,14 @@ CASES = [
     *(
         (model, *path, plan)
         for model in MODELS
-        if "llama" not in model and model.removeprefix("smooth-") not in NEWER
+        if "llama" not in model and model.removeprefix("smooth-") not in ALSO_IN_FLOAT32
         for path, plan in zip(DEFAULT_PATHS, ("kept", "recomputed"), strict=True)
     ),
-    *((model, "float32", "efficient", "recomputed") for model in NEWER),
-    *((f"smooth-{model}" if model in SMOOTH else model, "bfloat16", "flash", "kept") for model in NEWER),
+    *((model, "float32", "efficient", "recomputed") for model in ALSO_IN_FLOAT32),
+    *(
+        (f"smooth-{model}" if model in SMOOTH else model, "bfloat16", "flash", "kept")
+        for model in ALSO_IN_FLOAT32
+    ),
 ]
 TOLERANCES = {
     # Products and attention come from other libraries than on the CPU, as the reference's do.
@@ -92,6 +95,19 @@ def is_supported(dtype, attention):
 def skip_unless_supported(dtype, attention):
     if not is_supported(dtype, attention):
         pytest.skip("it needs sm_80")
+
+
+def skip_without_fp8():
+    if ON_GPU and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("it needs sm_89")
+
+
+def compare_with_the_cpu(job, adapter, dtype, attention, folder):
+    expected = train(folder / "expected", device="cpu", **job)
+    found = train(folder / "found", **job, dtype=dtype, attn_implementation=attention)
+    return format_differences(
+        agreement.assert_same_result(found, expected, read_adapter(adapter), TOLERANCES[dtype])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -176,8 +192,7 @@ def test_fp8(models, first_steps, tmp_path, show):
     """The program checks an exact FP8 product as it starts. A step can agree only within FP8's rounding."""
     model = models["aligned-llama"]
     job = {**model.options, **JOB, **agreement.SHOW_GRADIENTS, "fp8": True}
-    if ON_GPU and torch.cuda.get_device_capability() < (8, 9):
-        pytest.skip("it needs sm_89")
+    skip_without_fp8()
     kept, again = (train(tmp_path / str(keep), **job, keep_expanded_weights=keep) for keep in (True, False))
     start = read_adapter(model.adapter)
     agreement.assert_same_result(again, kept, start)
@@ -190,8 +205,7 @@ def test_fp8(models, first_steps, tmp_path, show):
 
 def test_fp8_with_few_rows_and_a_wide_matrix(tmp_path):
     """cuBLASLt may have no kernel for that."""
-    if ON_GPU and torch.cuda.get_device_capability() < (8, 9):
-        pytest.skip("it needs sm_89")
+    skip_without_fp8()
     model = make_tiny(tmp_path, {**ALIGNED, "intermediate_size": 12288, "num_hidden_layers": 1})
     job = {**model.options, "eval_file": model.data, "fp8": True, "micro_batch_tokens": 127}
     (found,), (expected,) = answers("eval", **job, device=DEVICE, nproc=1), answers("eval", **job)
@@ -217,10 +231,7 @@ def test_preferences(model, task, dtype, attention, models, tmp_path, show):
         **agreement.SHOW_GRADIENTS,
         "global_batch_size": 12,
     }
-    expected = train(tmp_path / "expected", device="cpu", **job)
-    found = train(tmp_path / "found", **job, dtype=dtype, attn_implementation=attention)
-    start = read_adapter(models[model].adapter)
-    show(format_differences(agreement.assert_same_result(found, expected, start, TOLERANCES[dtype])))
+    show(compare_with_the_cpu(job, models[model].adapter, dtype, attention, tmp_path))
 
 
 @pytest.mark.parametrize(("dtype", "attention"), DEFAULT_PATHS)
@@ -228,10 +239,7 @@ def test_neftune(dtype, attention, models, tmp_path, show):
     skip_unless_supported(dtype, attention)
     tiny = models["aligned-llama"]
     job = {**tiny.options, **agreement.SHOW_GRADIENTS, "neftune_noise_alpha": 5}
-    expected = train(tmp_path / "expected", device="cpu", **job)
-    found = train(tmp_path / "found", **job, dtype=dtype, attn_implementation=attention)
-    start = read_adapter(tiny.adapter)
-    show(format_differences(agreement.assert_same_result(found, expected, start, TOLERANCES[dtype])))
+    show(compare_with_the_cpu(job, tiny.adapter, dtype, attention, tmp_path))
 
 
 def test_regression_metrics(models, show):

@@ -64,11 +64,16 @@ def test_two_ranks_that_shard_and_stream(tiny, tmp_path, show):
 def connections_of(pid, stack):
     """Copies of a child's connected sockets, oldest first, each with its own address and its peer's."""
     found = []
+    try:
+        pidfd = os.pidfd_open(pid)
+    except OSError:
+        return found
+    stack.callback(os.close, pidfd)
     for path in sorted(Path(f"/proc/{pid}/fd").iterdir(), key=lambda path: int(path.name)):
         with contextlib.suppress(OSError):
             if not str(path.readlink()).startswith("socket:"):
                 continue
-            copy = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(pid), int(path.name), 0)
+            copy = ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd, int(path.name), 0)
             if copy >= 0:
                 link = stack.enter_context(socket.socket(fileno=copy))
                 found.append((link, link.getsockname(), link.getpeername()))

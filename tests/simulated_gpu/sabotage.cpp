@@ -23,8 +23,8 @@ Function* next(const char* name) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): CUDA's
-// names
+// The names are CUDA's.
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   if (plants(stream ? "copy does not wait" : "computation does not wait")) return cudaSuccess;
@@ -35,7 +35,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return plants("host does not wait") ? cudaSuccess : next<decltype(cudaEventSynchronize)>(__func__)(event);
 }
 
-// Ringtune's kernels alone are launched this way, and each op has a pointer as its first or second member.
+// Only ringtune's kernels are launched this way. The second word of most ops is a pointer.
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** arguments) {
   static std::vector<float> on_host(1);
   const void*& pointer = static_cast<const void**>(arguments[0])[1];

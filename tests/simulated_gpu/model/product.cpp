@@ -42,7 +42,6 @@ class Stored {
     return shadow_;
   }
 
-  int64_t bytes() const { return rows_ * columns_ * bytes_of(matrix_.type); }
   int dense_leading_dimension() const { return static_cast<int>(std::max<int64_t>(rows_, 1)); }
   // In bytes, up to the 16 that cuBLAS's fastest kernels ask for.
   int alignment() const {
