@@ -92,8 +92,7 @@ AttentionGradients blocks_backward(const AttentionCall& call, const AttentionRes
   return gradients;
 }
 
-// LibTorch's CPU kernel takes no offsets, so it gets one sequence at a time, as [1, heads, length,
-// head_size].
+// LibTorch's CPU kernel takes no offsets, so it gets each sequence alone, as [1, heads, length, head_size].
 at::Tensor sequence_of(const at::Tensor& packed, const SequenceOffsets& offsets, size_t index) {
   return packed.slice(0, offsets.host[index], offsets.host[index + 1]).unsqueeze(0).transpose(1, 2);
 }

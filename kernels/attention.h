@@ -23,7 +23,8 @@ inline int64_t padded_length(AttentionKernel kernel, int64_t longest) {
   return kernel == AttentionKernel::kFlash ? kTile : std::max(longest, kTile / 2);
 }
 
-// On some cards flash attention's backward pass takes no other heads, so they go to the efficient kernel.
+// On some cards flash attention's backward pass takes only these head sizes. Others go to the efficient
+// kernel.
 inline bool suits_flash(int64_t head_size, bool has_dropout) {
   return head_size <= 192 || (head_size == 256 && !has_dropout);
 }
@@ -56,8 +57,8 @@ inline bool takes_fewer_queries(AttentionKernel kernel, int64_t head_size, bool 
 inline constexpr int64_t kAttentionTileElements = 0x20'0000;
 inline constexpr int64_t kFewestTileQueries = 32;
 
-// The most that such a call holds besides its operands and results, in either pass. In self-attention both
-// counts of tokens are the same. `longest` is over queries and keys.
+// The most that a call in tiles holds besides its operands and results, in either pass. In self-attention
+// both counts of tokens are the same. `longest` is over queries and keys.
 inline int64_t tiled_attention_bytes(int64_t query_tokens, int64_t key_tokens, int64_t longest, int64_t heads,
                                      int64_t head_size, bool alters_scores = false) {
   const int64_t padded = std::min(2 * (query_tokens + key_tokens),

@@ -32,8 +32,8 @@ class Attention {
   const HeadCounts& heads() const { return spec_.heads; }
 
   // Each of the pass's sequences attends to the one with the same index in `keys`, which for self-attention
-  // are the pass's own. Keys and values are undefined when they are all in the cache. Returns [tokens, heads
-  // * head_size]. `bias` has a PositionBias's values.
+  // are the pass's own. Keys and values are undefined when they are all in the cache. `bias` has a
+  // PositionBias's values. Returns [tokens, heads * head_size].
   Tensor operator()(const Pass& pass, const Heads& heads, const PackedSequences& keys,
                     const Tensor& bias = {}) const;
 

@@ -11,7 +11,7 @@
 namespace ringtune {
 namespace {
 
-// On a GPU each expert's rows are padded to whole tiles, which adds at most one row for so many.
+// On a GPU each expert's rows are padded to whole tiles. That adds at most one row for every kRowsPerPadding.
 constexpr int64_t kRowsPerPadding = 4;
 constexpr int64_t kLargestTile = 256;
 

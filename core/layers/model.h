@@ -30,7 +30,7 @@ class Model {
     bool overflows_float16 = false;
     bool is_recurrent = false;  // some block carries a state from token to token
     float logit_cap = 0;        // above 0, a logit z becomes logit_cap * tanh(z / logit_cap)
-    // Above 0, a longer sequence has other keys, from its first token on.
+    // Above 0, a longer sequence takes LongRoPE's other frequencies, which change all of its keys.
     int64_t short_positions = 0;
     std::optional<double> router_aux_loss_coef;  // config.json's, in a mixture of experts
     std::vector<std::string> more_head_modules;  // besides that of head_matrix

@@ -35,11 +35,11 @@ class Parameters {
   const Parameter& declare(std::string name, std::vector<int64_t> shape, bool stacked = false);
   // Everything starts at zero. Only with gradients can there be several shards.
   void allocate(const Compute& compute, bool with_gradients, Shard shard = {});
-  // Makes the masters count. Call it after writing to them.
+  // Copies the masters to the values that the layers compute with. Call it after writing to the masters.
   void refresh_values() const;
 
   const std::deque<Parameter>& all() const { return parameters_; }
-  // Trained values, and the buffers' length with the gaps that align them.
+  // `count` is the number of trained values. `length` includes the gaps that align them.
   int64_t count() const;
   int64_t length() const { return matrices_length() + aligned(vectors_end_); }
   int64_t matrices_length() const { return aligned(matrices_end_); }

@@ -40,8 +40,8 @@ struct LmHead {
   }
   // Computes the logits without recording anything for autograd. Their rows lie padded_rows apart.
   Tensor logits(const Compute& compute, const Tensor& hidden) const;
-  // Adds to the head's own gradients, and writes that of `hidden`. The gradient is that of the logits before
-  // their cap. It lies where they did, with zeros between its rows, and is spoilt.
+  // Adds to the head's own gradients, and writes that of `hidden`. `grad_logits` is the gradient of the
+  // logits before their cap. It has their layout, with zeros in the padding, and may be overwritten.
   void backward(const Compute& compute, const Tensor& hidden, const Tensor& grad_logits,
                 const Tensor& grad_hidden) const;
 };

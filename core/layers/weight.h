@@ -26,7 +26,7 @@ struct Weight {
   bool is_on_host = false;         // such a table may stay there, if it is frozen
   bool is_fresh = false;           // not read from the base model
   bool has_token_rows = false;     // a row for each token of the vocabulary
-  int64_t grown_rows = 0;          // its last so many are not in the base model's files
+  int64_t grown_rows = 0;          // how many rows at its end the base model's files lack
   std::vector<int64_t> new_rows;   // of added tokens. These and the grown rows start from the others' mean
 
   std::string stored_name;  // where the base model's files have it

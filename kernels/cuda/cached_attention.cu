@@ -55,7 +55,7 @@ struct Team {
   }
 };
 
-// Without the second bound, ptxas spills registers to fit more blocks.
+// The second launch bound, of blocks per multiprocessor, keeps ptxas from spilling registers to fit more.
 template <class T, int N>
 __global__ void __launch_bounds__(kThreads, N == 1 ? 1 : 2) cached_attention_kernel(CachedAttention op) {
   const Team team(op.head_size);

@@ -20,7 +20,7 @@ __device__ __forceinline__ Value over_row(const ChooseTokens& op, Value value, C
   return reduce_block(value, combine);
 }
 
-// These compare as the numbers do. Adding 0 gives both zeros one sign.
+// Maps floats to integers of the same order. Adding 0 turns -0 into +0.
 __device__ __forceinline__ uint32_t ordered_bits(float value) {
   const uint32_t bits = __float_as_uint(value + 0.0F);
   return (bits >> 31U) != 0 ? ~bits : bits | 0x80000000U;
@@ -30,7 +30,7 @@ __device__ __forceinline__ uint64_t rank_of(float value, uint32_t tie_break) {
   return uint64_t{ordered_bits(value)} << 32U | tie_break;
 }
 
-// The highest threshold, made of the given bits, that still is `enough`.
+// A binary search for the highest threshold for which `enough` holds. Only the given bits may be set in it.
 template <class Enough>
 __device__ __forceinline__ uint64_t highest_threshold(uint64_t bits, const Enough& enough) {
   uint64_t threshold = 0;

@@ -8,7 +8,7 @@ namespace {
 // A narrow strip makes many blocks; this one still fills a 32-byte memory sector in 16 bits.
 constexpr int kStrip = 16;
 
-// Without the second bound, ptxas spills registers to fit more blocks.
+// The second launch bound, of blocks per multiprocessor, keeps ptxas from spilling registers to fit more.
 template <class T, int N>
 __global__ void __launch_bounds__(kMaxThreads, 1) column_sum_kernel(ColumnSum op) {
   constexpr int kLanes = kStrip / N;  // threads to a row

@@ -4,7 +4,7 @@
 namespace ringtune::cuda {
 namespace {
 
-// Blocks past the end of a short array would only add zeros.
+// A short array takes fewer blocks, since the others would only add zeros.
 RINGTUNE_HOST_DEVICE int64_t used_parts(const L2Norm& op) {
   const int64_t blocks = divide_up(op.count, kFlatThreads);
   return blocks < kL2NormParts ? blocks : kL2NormParts;

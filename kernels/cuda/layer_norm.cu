@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kMaxThreads) layer_norm_forward_kernel(LayerNo
   });
 }
 
-// Without the second bound, ptxas spills registers to fit more blocks.
+// The second launch bound, of blocks per multiprocessor, keeps ptxas from spilling registers to fit more.
 template <class T, int N>
 __global__ void __launch_bounds__(kMaxThreads, 2) layer_norm_backward_kernel(LayerNormBackward op) {
   const int64_t start = block_index() * op.width;

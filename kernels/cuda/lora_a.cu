@@ -13,7 +13,7 @@ constexpr int kStrip = kMmaSide * kOctet;
 // The forward kernel takes many ranks at once, since each further group of them hashes the mask again.
 constexpr int kForwardTiles = 8;
 
-// On a multiprocessor. The other forms need too many registers for two.
+// The launch bound of blocks per multiprocessor. Only the aligned 16-bit forms have registers for two.
 template <class T, bool IsAligned>
 constexpr int kLeastBlocks = IsAligned && sizeof(T) == 2 ? 2 : 1;
 
@@ -22,7 +22,7 @@ using Octet = Vector<T, kOctet>;
 
 __device__ __forceinline__ int warp_index() { return thread_index() / kWarpSize; }
 
-// Past the end, the last. What is computed from it is not stored, or is multiplied by zero.
+// Clamps an index, so that a load stays in bounds. What comes of it is not stored, or is multiplied by zero.
 template <class Index>
 __device__ __forceinline__ Index at_most_last(Index index, Index count) {
   return index < count ? index : count - 1;
@@ -85,8 +85,8 @@ __device__ __forceinline__ Octet<T> dropped(Octet<T> values, unsigned mask) {
   return values;
 }
 
-// Where this quad's octet lies in a strip. In this order, the lane at place p gets the sums of octets p and p
-// + 4, so that neighbouring lanes store neighbouring memory.
+// Where this quad's octet lies in a strip. In this order, the lane at place p gets the sums of the
+// octets p and p + 4, so that neighbouring lanes store neighbouring memory.
 __device__ __forceinline__ int column_in_strip() {
   return (quad_index() / 2 + quad_index() % 2 * kQuadLanes) * kOctet;
 }
@@ -338,7 +338,7 @@ __global__ void __launch_bounds__(kThreads, (kLeastBlocks<T, IsAligned>))
 // Calls `body.template operator()<T, IsAligned>()`.
 template <class Body>
 void with_octets(const FusedAdapters& adapters, std::initializer_list<const void*> arrays, const Body& body) {
-  // A length of 1 is no whole vector.
+  // A width that is not whole octets passes a length of 1, which selects the unaligned form.
   with_vectors(adapters.dtype, arrays, {adapters.width % kOctet == 0 ? adapters.input_stride : 1},
                [&]<class T, int N> { body.template operator()<T, N != 1>(); });
 }

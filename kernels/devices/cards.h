@@ -14,9 +14,8 @@ struct Card {
   std::string_view name;
   int capability;     // 90 for sm_90
   int64_t mebibytes;  // what CUDA offers, which is less than the label says, rounded down across drivers
-  Rates rates;  // in 16 bits. They are estimates of what training sustains, which is less than the data sheet
-                // says
-  std::string_view driver_name;
+  Rates rates;        // estimates of what 16-bit training sustains, which is less than the data sheet says
+  std::string_view driver_name;  // what the driver calls the card
 };
 
 // PCIe 5 counts as this too, since a node's cards share the host's memory.

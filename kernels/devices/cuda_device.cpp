@@ -211,8 +211,8 @@ class CudaDevice final : public Device {
   mutable std::atomic<int64_t> large_pinned_blocks_ = 0;
 };
 
-// Micro-batches differ in size, and fixed segments would fill with gaps. Settings that a shell holds for
-// Python jobs, such as max_split_size_mb, give way, unless they turn these off.
+// Micro-batches differ in size, and fixed segments would fill with gaps. So expandable segments replace
+// the environment's settings, such as max_split_size_mb, unless those turn them off.
 void configure_allocator(c10::DeviceIndex device) {
   for (const char* variable : {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}) {
     const char* settings = std::getenv(variable);

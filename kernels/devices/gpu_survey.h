@@ -12,8 +12,8 @@ struct Gpu {
   int capability = 0;   // 90 for sm_90
 };
 
-// What this process sees of NVIDIA GPUs, and what this build needs of them. CUDA versions are 1000 * major
-// + 10 * minor.
+// What this process sees of NVIDIA GPUs, and what this build needs of them.
+// CUDA versions are 1000 * major + 10 * minor.
 struct GpuSurvey {
   bool has_hardware = false;                   // whether or not CUDA can use it
   std::optional<std::string> visible_devices;  // CUDA_VISIBLE_DEVICES

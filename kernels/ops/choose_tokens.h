@@ -31,7 +31,7 @@ struct ChooseTokens {
   float* scores;           // [rows, vocabulary], to work in
   const int32_t* lists;    // of tokens, end to end. No list has a token twice
   const int32_t* offsets;  // [rows * kLists + 1], where each list starts
-  const uint64_t* keys;    // [rows], or null. With keys, the token beside the best score is one that is drawn
+  const uint64_t* keys;    // [rows], or null. With keys, the first choice's token is sampled
   TokenChoice* choices;    // [rows, count]: the highest score first, and of equals the lowest token
   int64_t logits_stride;   // elements from one row to the next
   int64_t rows;
@@ -51,9 +51,9 @@ RINGTUNE_HOST_DEVICE float sampling_weight(float score, float best, double tempe
   return static_cast<float>(::exp((static_cast<double>(score) - best) / temperature));
 }
 
-// Each token waits an exponential time at the rate of its weight, and the fastest is drawn. Unlike a walk
-// along cumulative probabilities, this rarely changes its mind when another batch rounds the scores
-// otherwise.
+// Sampling by an exponential race: each token waits a random time at the rate of its weight, and the fastest
+// is drawn. Unlike a search in cumulative probabilities, it rarely draws another token when the scores are
+// rounded differently, as they are in another batch.
 RINGTUNE_HOST_DEVICE double speed_in_race(float weight, uint64_t key, int32_t token) {
   const double uniform = (static_cast<double>(derive_key(key, token) >> 12U) + 0.5) * 0x1p-52;
   return weight / -::log(uniform);

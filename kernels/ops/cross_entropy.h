@@ -15,8 +15,8 @@ struct CrossEntropy {
   int64_t rows;
   int64_t classes;
   int64_t stride;  // the columns past the classes are padding, and become 0
-  // Above 0, the logits are cap * tanh(raw / cap) for a cap of 1 / inverse_cap, and the gradient is the raw
-  // ones'.
+  // Above 0, the logits have been soft-capped: each is cap * tanh(raw / cap), where cap = 1 / inverse_cap.
+  // The gradient is then that of the raw logits.
   float inverse_cap = 0;
 
   RINGTUNE_HOST_DEVICE float slope_at(float logit) const {
