@@ -39,7 +39,7 @@ struct BlockAttention {
   float soft_cap;  // 0: none
   PositionBias bias;
   DropoutMask dropout;
-  // A library's, for one thread. It meets few shapes, so it may generate code for each.
+  // Runs on the calling thread. It meets few shapes, so it may generate code for each.
   void (*multiply)(const TileProduct&);
 };
 

@@ -23,16 +23,12 @@ void in_pieces(int64_t first, int64_t end, const Body& body) {
   }
 }
 
-Matrix from(const Matrix& matrix, int64_t row, int64_t column = 0) {
-  return {matrix[row] + column, matrix.stride};
-}
-
 }  // namespace
 
 void multiply_tokens(const TileProduct& whole, MultiplyTiles multiply) {
   parallel_for(divide_up(whole.rows, kTokens), kTokens * (whole.inner + whole.columns), [=](int64_t tile) {
     in_pieces(tile * kTokens, std::min((tile + 1) * kTokens, whole.rows), [&](int64_t first, int64_t count) {
-      multiply({from(whole.result, first), from(whole.left, first), whole.right, count, whole.inner,
+      multiply({whole.result.from(first), whole.left.from(first), whole.right, count, whole.inner,
                 whole.columns, whole.adds});
     });
   });
@@ -51,9 +47,9 @@ void sum_over_tokens(const TileProduct& whole, MultiplyTiles multiply) {
         for (int64_t row = 0; row < whole.rows; ++row)
           transposed[row * kTokens + token] = whole.left[first + token][row];
       }
-      multiply({from(whole.result, 0, column),
+      multiply({whole.result.from(0, column),
                 {transposed.data(), kTokens},
-                from(whole.right, first, column),
+                whole.right.from(first, column),
                 whole.rows,
                 count,
                 std::min(strip, whole.columns - column),

@@ -10,6 +10,7 @@ struct Matrix {
   int64_t stride;
 
   float* operator[](int64_t row) const { return data + row * stride; }
+  Matrix from(int64_t row, int64_t column = 0) const { return {data + row * stride + column, stride}; }
 };
 
 // result = left * right, or with `adds` +=.

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 
+#include "kernels/cpu/avx2_products.h"
 #include "kernels/cpu/thin_products.h"
 #include "kernels/devices/cpu_allocator.h"
 #include "kernels/devices/host_limits.h"
@@ -30,16 +31,23 @@ bool is_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor&
   return left.stride(0) == 1 && right.stride(1) == 1 && left.size(1) >= kFewestTokens && is_small(result);
 }
 
+cpu::Matrix matrix_of(const at::Tensor& matrix) { return {matrix.data_ptr<float>(), matrix.stride(0)}; }
+
+// With few rows, copying the right operand takes longer than the arithmetic.
+bool suits_avx2(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, float scale) {
+  constexpr int64_t kLeastSide = 32;
+  return cpu::avx2_products_are_fastest() && left.scalar_type() == at::kFloat && scale == 1 &&
+         std::min({left.size(0), left.size(1), right.size(1)}) >= kLeastSide && result.stride(1) == 1 &&
+         left.stride(1) == 1 && (right.stride(0) == 1 || right.stride(1) == 1);
+}
+
 void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
                    float scale) {
-  const auto rows_of = [](const at::Tensor& matrix) {
-    return cpu::Matrix{matrix.data_ptr<float>(), matrix.stride(0)};
-  };
   if (left.stride(1) == 1) {
     const at::Tensor scaled = right.clone(at::MemoryFormat::Contiguous).mul_(scale);
-    cpu::multiply_tokens(
-        {rows_of(result), rows_of(left), rows_of(scaled), left.size(0), left.size(1), right.size(1), adds},
-        multiply_tiles);
+    cpu::multiply_tokens({matrix_of(result), matrix_of(left), matrix_of(scaled), left.size(0), left.size(1),
+                          right.size(1), adds},
+                         multiply_tiles);
     return;
   }
   const bool is_tall = result.size(0) > result.size(1);
@@ -47,7 +55,7 @@ void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::T
   const at::Tensor wide = is_tall ? left.t() : right;
   const at::Tensor sums = thin.new_zeros({thin.size(1), wide.size(1)});
   cpu::sum_over_tokens(
-      {rows_of(sums), rows_of(thin), rows_of(wide), thin.size(1), thin.size(0), wide.size(1)},
+      {matrix_of(sums), matrix_of(thin), matrix_of(wide), thin.size(1), thin.size(0), wide.size(1)},
       multiply_tiles);
   if (!adds) result.zero_();
   result.add_(is_tall ? sums.t() : sums, scale);
@@ -93,6 +101,11 @@ void CpuDevice::multiply(const at::Tensor& result, const at::Tensor& left, const
   const bool adds = start_from_terms(result, terms);
   if (is_thin(result, left, right)) {
     multiply_thin(result, left, right, adds, terms.scale);
+  } else if (suits_avx2(result, left, right, terms.scale)) {
+    const bool is_transposed = right.stride(1) != 1;
+    cpu::multiply_with_avx2({matrix_of(result), matrix_of(left), matrix_of(is_transposed ? right.t() : right),
+                             left.size(0), left.size(1), right.size(1), adds},
+                            is_transposed, at::get_num_threads());
   } else if (onednn_is_faster(left, right, terms.scale)) {
     multiply_with_onednn(result, left, right, adds, terms.scale);
   } else {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/cpu/avx2_products.h"
 #include "kernels/devices/cpu_device.h"
 #include "kernels/devices/onednn.h"
 
@@ -29,7 +30,7 @@ class Products : public testing::Test {
   }
 
   template <class Multiply>
-  void check_layouts(const Multiply& multiply) {
+  void check_layouts(const Multiply& multiply, float scale) {
     for (const Layout left_layout : {Layout::kContiguous, Layout::kTransposed, Layout::kColumnsOfWider}) {
       for (const Layout right_layout : {Layout::kContiguous, Layout::kTransposed}) {
         for (const bool adds : {false, true}) {
@@ -41,8 +42,8 @@ class Products : public testing::Test {
           const Tensor expected = whole.to(at::kDouble);
           const Tensor result = whole.narrow(1, 3, 90);
           if (!adds) result.fill_(NAN);
-          expected.narrow(1, 3, 90).mul_(adds ? 1 : 0).add_(exactly(left, right), 1.5);
-          multiply(result, left, right, adds, 1.5F);
+          expected.narrow(1, 3, 90).mul_(adds ? 1 : 0).add_(exactly(left, right), scale);
+          multiply(result, left, right, adds, scale);
           expect_close(whole, expected);
         }
       }
@@ -53,14 +54,51 @@ class Products : public testing::Test {
 };
 
 TEST_F(Products, ByTheLibraryThatTheDeviceChooses) {
-  check_layouts([&](const Tensor& result, const Tensor& left, const Tensor& right, bool adds, float scale) {
+  const auto multiply = [&](const Tensor& result, const Tensor& left, const Tensor& right, bool adds,
+                            float scale) {
     device.multiply(result, left, right, {.addend = adds ? result : Tensor(), .scale = scale});
-  });
+  };
+  for (const float scale : {1.0F, 1.5F}) check_layouts(multiply, scale);
 }
 
 TEST_F(Products, ByOneDnnWhereverItWorks) {
   if (!onednn_works()) GTEST_SKIP() << "this LibTorch has no oneDNN products for this processor";
-  check_layouts(multiply_with_onednn);
+  check_layouts(multiply_with_onednn, 1.5F);
+}
+
+// The sizes leave every kind of remainder, and take several blocks in each direction.
+TEST_F(Products, ByOurAvx2KernelsOnAnyThreads) {
+  if (!cpu::avx2_products_work()) GTEST_SKIP() << "this processor has no AVX2";
+  const auto matrix_of = [](const Tensor& matrix) {
+    return cpu::Matrix{matrix.data_ptr<float>(), matrix.stride(0)};
+  };
+  for (const auto& [rows, inner, columns] : {std::array<int64_t, 3>{1, 5, 3},
+                                             {2, 8, 16},
+                                             {7, 9, 17},
+                                             {11, 64, 200},
+                                             {50, 1157, 41},
+                                             {400, 33, 110}}) {
+    const Tensor left = random(rows, inner, Layout::kColumnsOfWider);
+    const Tensor right = random(inner, columns, Layout::kColumnsOfWider);
+    const Tensor stored = random(columns, inner, Layout::kColumnsOfWider).copy_(right.t());
+    for (const bool adds : {false, true}) {
+      const Tensor before = random(rows, columns + 4);
+      const Tensor expected = before.to(at::kDouble);
+      expected.narrow(1, 1, columns).mul_(adds ? 1 : 0).add_(exactly(left, right));
+      const auto result_of = [&](const Tensor& operand, const auto& multiply) {
+        Tensor whole = before.clone();
+        multiply({matrix_of(whole.narrow(1, 1, right.size(1))), matrix_of(left), matrix_of(operand),
+                  left.size(0), left.size(1), right.size(1), adds});
+        return whole;
+      };
+      const Tensor alone = result_of(
+          right, [](const cpu::TileProduct& product) { cpu::multiply_with_avx2(product, false, 1); });
+      expect_close(alone, expected);
+      expect_close(result_of(right, cpu::multiply_tile_with_avx2), expected);
+      EXPECT_TRUE(alone.equal(result_of(
+          stored, [](const cpu::TileProduct& product) { cpu::multiply_with_avx2(product, true, 5); })));
+    }
+  }
 }
 
 // LoRA's six, at a number of tokens that takes pieces of several sizes.

@@ -1,0 +1,239 @@
+#include "kernels/cpu/avx2_products.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "kernels/ops/dtype.h"
+
+namespace ringtune::cpu {
+namespace {
+
+constexpr int64_t kLanes = 8;
+// The sums of so many rows and columns fill the registers.
+constexpr int kRows = 6;
+constexpr int64_t kColumns = 2 * kLanes;
+// A block of the right operand has at most these sides, and stays in the second-level cache.
+constexpr int64_t kBlockInner = 576;
+constexpr int64_t kBlockColumns = 96;
+constexpr int64_t kFewestRowsPerTask = 32 * int64_t{kRows};
+
+struct Pair {
+  __m256 low;
+  __m256 high;
+};
+
+// Reads and writes the first `count` of kColumns floats.
+template <bool kIsWhole>
+struct Columns {
+  [[gnu::target("avx2,fma")]] explicit Columns(int64_t count)
+      : low_mask(_mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                                    _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))),
+        high_mask(_mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                                     _mm256_setr_epi32(8, 9, 10, 11, 12, 13, 14, 15))) {}
+
+  [[gnu::target("avx2,fma")]] Pair load(const float* from) const {
+    if (kIsWhole) return {_mm256_loadu_ps(from), _mm256_loadu_ps(from + kLanes)};
+    return {_mm256_maskload_ps(from, low_mask), _mm256_maskload_ps(from + kLanes, high_mask)};
+  }
+
+  [[gnu::target("avx2,fma")]] void store(float* into, const Pair& values) const {
+    if (kIsWhole) {
+      _mm256_storeu_ps(into, values.low);
+      _mm256_storeu_ps(into + kLanes, values.high);
+    } else {
+      _mm256_maskstore_ps(into, low_mask, values.low);
+      _mm256_maskstore_ps(into + kLanes, high_mask, values.high);
+    }
+  }
+
+  __m256i low_mask;
+  __m256i high_mask;
+};
+
+// A product of `kHeight` rows and at most kColumns columns.
+template <int kHeight, bool kIsWhole>
+[[gnu::target("avx2,fma"), gnu::flatten]] void multiply_in_registers(const TileProduct& product) {
+  const Columns<kIsWhole> columns(product.columns);
+  const Matrix result = product.result;
+  const Matrix left = product.left;
+  std::array<Pair, kHeight> sums{};
+#pragma GCC unroll 6
+  for (int row = 0; row < kHeight; ++row) __builtin_prefetch(result[row]);
+  const Matrix right = product.right;
+  const int64_t inner = product.inner;
+#pragma GCC unroll 4
+  for (int64_t index = 0; index < inner; ++index) {
+    const Pair terms = columns.load(right[index]);
+#pragma GCC unroll 6
+    for (int row = 0; row < kHeight; ++row) {
+      const __m256 factor = _mm256_set1_ps(left[row][index]);
+      sums[row].low = _mm256_fmadd_ps(factor, terms.low, sums[row].low);
+      sums[row].high = _mm256_fmadd_ps(factor, terms.high, sums[row].high);
+    }
+  }
+  const bool adds = product.adds;
+#pragma GCC unroll 6
+  for (int row = 0; row < kHeight; ++row) {
+    const Pair before = adds ? columns.load(result[row]) : Pair{};
+    columns.store(result[row], {before.low + sums[row].low, before.high + sums[row].high});
+  }
+}
+
+using Kernel = void (*)(const TileProduct&);
+
+template <bool kIsWhole>
+constexpr std::array<Kernel, kRows> kKernels{
+    multiply_in_registers<1, kIsWhole>, multiply_in_registers<2, kIsWhole>,
+    multiply_in_registers<3, kIsWhole>, multiply_in_registers<4, kIsWhole>,
+    multiply_in_registers<5, kIsWhole>, multiply_in_registers<6, kIsWhole>};
+
+// The right operand is cut into panels of kColumns columns, which start `panel_step` floats apart.
+void multiply_panels(const TileProduct& whole, int64_t panel_step) {
+  for (int64_t row = 0, height = 0; row < whole.rows; row += height) {
+    // Fewer than four rows leave the multipliers waiting, so the last two groups share what remains.
+    const int64_t rest = whole.rows - row;
+    height = rest > kRows && rest < kRows + 4 ? rest / 2 : std::min<int64_t>(rest, kRows);
+    for (int64_t panel = 0; panel * kColumns < whole.columns; ++panel) {
+      const int64_t width = std::min(kColumns, whole.columns - panel * kColumns);
+      // The next rows arrive while these are multiplied.
+      if (panel < kRows && row + height + panel < whole.rows) {
+        for (int64_t index = 0; index < whole.inner; index += kColumns)
+          __builtin_prefetch(whole.left[row + height + panel] + index, 0, 2);
+      }
+      const Kernel kernel = (width == kColumns ? kKernels<true> : kKernels<false>)[height - 1];
+      kernel({.result = whole.result.from(row, panel * kColumns),
+              .left = whole.left.from(row),
+              .right = whole.right.from(0, panel * panel_step),
+              .rows = height,
+              .inner = whole.inner,
+              .columns = width,
+              .adds = whole.adds});
+    }
+  }
+}
+
+[[gnu::target("avx2,fma")]] void transpose_square(Matrix into, Matrix from) {
+  for (int64_t half = 0; half < kLanes; half += 4) {
+    const auto rows = [&](int64_t row) __attribute__((target("avx2,fma"))) {
+      return _mm256_loadu2_m128(from[row + 4] + half, from[row] + half);
+    };
+    const Pair upper{_mm256_unpacklo_ps(rows(0), rows(1)), _mm256_unpackhi_ps(rows(0), rows(1))};
+    const Pair lower{_mm256_unpacklo_ps(rows(2), rows(3)), _mm256_unpackhi_ps(rows(2), rows(3))};
+    _mm256_storeu_ps(into[half], _mm256_shuffle_ps(upper.low, lower.low, 0x44));
+    _mm256_storeu_ps(into[half + 1], _mm256_shuffle_ps(upper.low, lower.low, 0xEE));
+    _mm256_storeu_ps(into[half + 2], _mm256_shuffle_ps(upper.high, lower.high, 0x44));
+    _mm256_storeu_ps(into[half + 3], _mm256_shuffle_ps(upper.high, lower.high, 0xEE));
+  }
+}
+
+// Both copy a block of the right operand into panels that lie one after the other.
+[[gnu::target("avx2,fma"), gnu::flatten]] void pack(float* panels, Matrix right, int64_t inner,
+                                                    int64_t columns) {
+  for (int64_t index = 0; index < inner; ++index) {
+    const float* ahead = right[std::min(index + 8, inner - 1)];
+    for (int64_t first = 0; first < columns; first += kColumns) {
+      __builtin_prefetch(ahead + first);
+      Columns<true>(kColumns).store(panels + first * inner + index * kColumns,
+                                    Columns<false>(columns - first).load(right[index] + first));
+    }
+  }
+}
+
+[[gnu::target("avx2,fma"), gnu::flatten]] void pack_transposed(float* panels, Matrix stored, int64_t inner,
+                                                               int64_t columns) {
+  for (int64_t first = 0; first < columns; first += kLanes) {
+    const Matrix panel{panels + first / kColumns * kColumns * inner + first % kColumns, kColumns};
+    const int64_t width = std::min(kLanes, columns - first);
+    const float* ahead = stored[std::min(first + kLanes, columns - width)];
+    int64_t index = 0;
+    for (; width == kLanes && index + kLanes <= inner; index += kLanes) {
+      for (int64_t row = 0; row < kLanes; ++row)
+        __builtin_prefetch(ahead + row * stored.stride + index, 0, 2);
+      transpose_square(panel.from(index), stored.from(first, index));
+    }
+    for (; index < inner; ++index) {
+      for (int64_t column = 0; column < width; ++column) panel[index][column] = stored[first + column][index];
+    }
+  }
+}
+
+// One thread's share, which is at most a block wide.
+void multiply_strip(const TileProduct& strip, bool right_is_transposed) {
+  struct alignas(64) Line {
+    std::array<float, kColumns> values;
+  };
+  thread_local std::vector<Line> lines(kBlockInner * kBlockColumns / kColumns);
+  float* panels = lines.front().values.data();
+  const int64_t step = divide_up(strip.inner, divide_up(strip.inner, kBlockInner) * kLanes) * kLanes;
+  for (int64_t first = 0; first < strip.inner; first += step) {
+    const int64_t inner = std::min(step, strip.inner - first);
+    if (right_is_transposed) {
+      pack_transposed(panels, strip.right.from(0, first), inner, strip.columns);
+    } else {
+      pack(panels, strip.right.from(first), inner, strip.columns);
+    }
+    multiply_panels({strip.result,
+                     strip.left.from(0, first),
+                     {panels, kColumns},
+                     strip.rows,
+                     inner,
+                     strip.columns,
+                     strip.adds || first > 0},
+                    inner * kColumns);
+  }
+}
+
+}  // namespace
+
+bool avx2_products_work() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+
+bool avx2_products_are_fastest() {
+  return avx2_products_work() && __builtin_cpu_is("amd") && !__builtin_cpu_supports("avx512f");
+}
+
+void multiply_tile_with_avx2(const TileProduct& product) { multiply_panels(product, kColumns); }
+
+void multiply_with_avx2(const TileProduct& product, bool right_is_transposed, int threads) {
+  // The strips are alike and even in number. Rows are split only to give each thread several tasks, since
+  // each task packs its own block.
+  const int64_t width =
+      divide_up(product.columns, 2 * divide_up(product.columns, 2 * kBlockColumns) * kColumns) * kColumns;
+  const int64_t strips = divide_up(product.columns, width);
+  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * int64_t{threads}, strips);
+  const int64_t height = std::max(divide_up(product.rows, wanted * kRows) * kRows, kFewestRowsPerTask);
+  const int64_t tasks = strips * divide_up(product.rows, height);
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int64_t task = 0; task < tasks; ++task) {
+    const int64_t row = task / strips * height;
+    const int64_t column = task % strips * width;
+    multiply_strip({.result = product.result.from(row, column),
+                    .left = product.left.from(row),
+                    .right = right_is_transposed ? product.right.from(column) : product.right.from(0, column),
+                    .rows = std::min(height, product.rows - row),
+                    .inner = product.inner,
+                    .columns = std::min(width, product.columns - column),
+                    .adds = product.adds},
+                   right_is_transposed);
+  }
+}
+
+}  // namespace ringtune::cpu
+
+#else
+
+namespace ringtune::cpu {
+
+bool avx2_products_work() { return false; }
+bool avx2_products_are_fastest() { return false; }
+void multiply_tile_with_avx2(const TileProduct& /*product*/) { __builtin_trap(); }
+void multiply_with_avx2(const TileProduct& /*product*/, bool /*right_is_transposed*/, int /*threads*/) {
+  __builtin_trap();
+}
+
+}  // namespace ringtune::cpu
+
+#endif
