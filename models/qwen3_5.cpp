@@ -10,7 +10,7 @@ namespace {
 class LinearAttention final : public TokenMixer {
  public:
   LinearAttention(Layers& layers, const std::string& module, const LlamaConfig& config,
-                  const GatedDeltaNet::Heads& heads)
+                  const DeltaHeads& heads)
       : in_proj_qkv_(joining_lora(
             layers.linear(module, {{".in_proj_qkv", heads.fused_width()}}, config.width, false))),
         in_proj_z_(layers.linear(module, {{".in_proj_z", heads.value_width()}}, config.width, false)),
@@ -80,7 +80,7 @@ struct Qwen35Config : LlamaConfig {
                                              linear_heads);
   }
 
-  GatedDeltaNet::Heads linear_heads;
+  DeltaHeads linear_heads;
   std::vector<bool> is_linear;
 };
 

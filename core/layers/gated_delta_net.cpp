@@ -43,25 +43,10 @@ Tensor causal_conv(const Compute& compute, const Weight& weight, const Tensor& i
       })[0];
 }
 
-// Some whole sequences of a micro-batch.
-struct Sequences {
-  Sequences(const PackedSequences& all, int64_t first_token, int64_t tokens)
-      : first(std::ranges::lower_bound(all.offsets.host, first_token) - all.offsets.host.begin()),
-        positions(all.positions.narrow(0, first_token, tokens)) {
-    for (int64_t i = first; all.offsets.host[i] < first_token + tokens; ++i)
-      lengths.push_back(all.offsets.host[i + 1] - all.offsets.host[i]);
-    last_tokens = all.offsets.device.narrow(0, first + 1, std::ssize(lengths)).sub(first_token + 1);
-  }
-
-  int64_t first;
-  Tensor positions;
-  std::vector<int64_t> lengths;
-  Tensor last_tokens;
-};
-
 // The convolution's result, and while generating, each sequence's last inputs as [sequences, taps, width].
 std::pair<Tensor, Tensor> convolve(const GatedDeltaNet& layer, const Compute& compute, const Tensor& qkv,
-                                   const Sequences& sequences, const CacheAccess& access) {
+                                   const PackedSequences& sequences) {
+  const CacheAccess& access = sequences.cached;
   const int64_t taps = layer.conv1d.shape.back();
   if (access.old_states.defined()) {
     const Tensor before = access.states->of(layer.module).keys.index_select(0, access.old_states);
@@ -70,56 +55,33 @@ std::pair<Tensor, Tensor> convolve(const GatedDeltaNet& layer, const Compute& co
   }
   Tensors last;
   for (int64_t distance = taps - 1; access.states != nullptr && distance >= 0; --distance)
-    last.push_back(earlier_rows(qkv, sequences.positions, sequences.last_tokens, distance).unsqueeze(1));
+    last.push_back(
+        earlier_rows(qkv, sequences.positions, sequences.offsets.device.slice(0, 1).sub(1), distance)
+            .unsqueeze(1));
   return {causal_conv(compute, layer.conv1d, qkv, sequences.positions),
           last.empty() ? Tensor() : at::cat(last, 1)};
 }
 
-Tensor mix(const GatedDeltaNet& layer, const Pass& pass, const Tensors& inputs, const Sequences& sequences,
-           const CacheAccess& access) {
+Tensor mix(const GatedDeltaNet& layer, const Pass& pass, const Tensors& inputs,
+           const PackedSequences& sequences) {
   const auto& [gate, qkv, rates] = std::tie(inputs[0], inputs[1], inputs[2]);
-  const GatedDeltaNet::Heads& heads = layer.heads;
-  const auto [convolved, last_inputs] = convolve(layer, pass.compute, qkv, sequences, access);
-  const Tensors parts =
-      at::silu(convolved).split_with_sizes({heads.key_width(), heads.key_width(), heads.value_width()}, 1);
+  const CacheAccess& access = sequences.cached;
+  const auto [convolved, last_inputs] = convolve(layer, pass.compute, qkv, sequences);
   const Tensors b_and_a = rates.to(at::kFloat).chunk(2, 1);
   DeltaRuleInputs rule{
-      .query = parts[0].unflatten(1, {heads.keys, -1}),
-      .key = parts[1].unflatten(1, {heads.keys, -1}),
-      .value = parts[2].unflatten(1, {heads.values, -1}),
+      .heads = layer.heads,
+      .qkv = at::silu(convolved),
       .beta = b_and_a[0].sigmoid(),
       .log_decay =
           at::softplus(b_and_a[1].add(layer.dt_bias.tracked())).mul(layer.a_log.tracked().exp().neg())};
   if (access.old_states.defined())
-    rule.states = access.states->of(layer.module)
-                      .values.index_select(0, access.old_states)
-                      .unflatten(2, {heads.key_size, -1});
+    rule.states = access.states->of(layer.module).values.index_select(0, access.old_states);
 
   const DeltaRuleResult result =
-      gated_delta_rule(pass.compute.device, rule, sequences.lengths, access.states != nullptr);
-  if (access.states != nullptr) {
-    access.states->store(layer.module,
-                         access.new_states.narrow(0, sequences.first, std::ssize(sequences.lengths)),
-                         {last_inputs, result.states.flatten(2)});
-  }
-  return layer.norm(pass, result.output.flatten(0, 1)).view_as(gate).mul(at::silu(gate));
-}
-
-// Padding to whole chunks could multiply the memory of short rows. So no tile has more tokens with its
-// padding than the micro-batch has without, unless it is one sequence.
-std::vector<int64_t> tile_ends(const std::vector<int32_t>& offsets) {
-  std::vector<int64_t> ends;
-  int64_t padded = 0;
-  for (size_t i = 1; i < offsets.size(); ++i) {
-    const int64_t own = divide_up(offsets[i] - offsets[i - 1], kDeltaChunk) * kDeltaChunk;
-    if (ends.empty() || padded + own > offsets.back()) {
-      ends.emplace_back();
-      padded = 0;
-    }
-    padded += own;
-    ends.back() = offsets[i];
-  }
-  return ends;
+      gated_delta_rule(pass.compute.device, rule, sequences.offsets.host, access.states != nullptr);
+  if (access.states != nullptr)
+    access.states->store(layer.module, access.new_states, {last_inputs, result.states});
+  return layer.norm(pass, result.output.view({-1, layer.heads.value_size})).view_as(gate).mul(at::silu(gate));
 }
 
 }  // namespace
@@ -128,22 +90,16 @@ Tensor GatedDeltaNet::operator()(const Pass& pass, const Tensor& qkv, const Tens
                                  const Tensor& rates) const {
   const PackedSequences& all = pass.tokens;
   const auto work = [this, &all](const Pass& tile, const Tensors& inputs) {
-    const Device::Range range(tile.compute.device, "delta_rule");
-    return mix(*this, tile, inputs, Sequences(all, tile.tokens.first_token, inputs[0].size(0)), all.cached);
+    return mix(*this, tile, inputs, all);
   };
-  // Beams take over each other's states, so all are read before any is written.
-  if (all.cached.old_states.defined()) return work(pass, {gate, qkv, rates});
-  return recomputed_in_tiles(pass, {gate, qkv, rates}, tile_ends(all.offsets.host), work);
+  if (all.cached.states != nullptr) return work(pass, {gate, qkv, rates});
+  return recomputed_in_tiles(pass, {gate, qkv, rates}, {gate.size(0)}, work);
 }
 
 BlockCost GatedDeltaNet::cost() const {
   const int64_t inputs = heads.fused_width() + heads.value_width() + 2 * heads.values;
-  const int64_t rule_bytes = 4 * heads.values * delta_rule_floats(heads.key_size, heads.value_size);
-  return {.attention = {.kept = inputs,
-                        .working = 3 * inputs,
-                        .scratch_bytes = kDeltaChunk * rule_bytes,
-                        .working_bytes = rule_bytes},
-          .state_bytes = 4 * (heads.value_width() * heads.key_size + conv1d.elements())};
+  return {.attention = {.kept = inputs, .working = 3 * inputs, .working_bytes = delta_rule_bytes(heads)},
+          .state_bytes = 4 * (heads.state_floats() + conv1d.elements())};
 }
 
 }  // namespace ringtune

@@ -8,19 +8,8 @@ namespace ringtune {
 // What lies between the projections of a Gated DeltaNet layer: a short causal convolution, the gated delta
 // rule, and a gated norm. Both the convolution and the state start again with each sequence.
 struct GatedDeltaNet {
-  struct Heads {
-    int64_t keys;
-    int64_t key_size;
-    int64_t values;
-    int64_t value_size;
-
-    int64_t key_width() const { return keys * key_size; }
-    int64_t value_width() const { return values * value_size; }
-    int64_t fused_width() const { return 2 * key_width() + value_width(); }
-  };
-
   std::string module;
-  Heads heads;
+  DeltaHeads heads;
   const Weight& conv1d;  // [fused_width, 1, taps]
   const Weight& a_log;
   const Weight& dt_bias;

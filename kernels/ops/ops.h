@@ -9,6 +9,7 @@
 #include "kernels/ops/choose_tokens.h"
 #include "kernels/ops/column_sum.h"
 #include "kernels/ops/cross_entropy.h"
+#include "kernels/ops/delta_rule.h"
 #include "kernels/ops/dropout.h"
 #include "kernels/ops/fill_uniform.h"
 #include "kernels/ops/fp8.h"
@@ -28,10 +29,10 @@ struct CUstream_st;
 namespace ringtune {
 
 using Op = std::variant<AdamW, AdamW8Bit, CachedAttention, CausalConv, ChooseTokens, ColumnSum, CrossEntropy,
-                        Dropout, FillUniform, Fp8Quantize, GeluBackward, GeluForward, GluBackward, GluForward,
-                        L2Norm, LayerNormBackward, LayerNormForward, LoraAForward, LoraAInputGradient,
-                        LoraAWeightGradient, Nf4Expand, Nf4Quantize, Nf4QuantizeScales, RmsNormBackward,
-                        RmsNormForward, RopeBackward, RopeForward, ScoreTokens>;
+                        DeltaRule, Dropout, FillUniform, Fp8Quantize, GeluBackward, GeluForward, GluBackward,
+                        GluForward, L2Norm, LayerNormBackward, LayerNormForward, LoraAForward,
+                        LoraAInputGradient, LoraAWeightGradient, Nf4Expand, Nf4Quantize, Nf4QuantizeScales,
+                        RmsNormBackward, RmsNormForward, RopeBackward, RopeForward, ScoreTokens>;
 
 namespace cpu {
 void run(const AdamW& op);
@@ -41,6 +42,7 @@ void run(const CausalConv& op);
 void run(const ChooseTokens& op);
 void run(const ColumnSum& op);
 void run(const CrossEntropy& op);
+void run(const DeltaRule& op);
 void run(const Dropout& op);
 void run(const FillUniform& op);
 void run(const Fp8Quantize& op);
@@ -73,6 +75,7 @@ void run(const CausalConv& op, Stream stream);
 void run(const ChooseTokens& op, Stream stream);
 void run(const ColumnSum& op, Stream stream);
 void run(const CrossEntropy& op, Stream stream);
+void run(const DeltaRule& op, Stream stream);
 void run(const Dropout& op, Stream stream);
 void run(const FillUniform& op, Stream stream);
 void run(const Fp8Quantize& op, Stream stream);

@@ -31,6 +31,8 @@ FP8_PRODUCT_FLOPS = 1250e12
 # Tiles of one expert share its matrix in the cache, and are taken to reach half the rate.
 EXPERT_FLOPS = LARGE_PRODUCT_FLOPS / 2
 FLOAT32_FLOPS = 40e12
+# Our own float32 tiles, in the delta rule, are taken to reach half of cuBLAS's rate.
+OWN_FLOAT32_FLOPS = FLOAT32_FLOPS / 2
 HEAD_FLOPS = 0.95 * LARGE_PRODUCT_FLOPS
 THIN_PRODUCT_BYTES, THIN_PRODUCT_SECONDS = 2.3e12, 3e-6
 THIN_SIDE = 128  # a product with a side this short is bound by memory
@@ -88,7 +90,8 @@ def price(record):
         return price_operator(record)
     if record["kind"] == "copy":  # those to and from the host run beside the computation
         return "copies", 2 * record["bytes"] / KERNEL_BYTES if record["name"] == "device to device" else 0
-    return record["name"].removesuffix("_forward").removesuffix("_backward"), record["bytes"] / KERNEL_BYTES
+    seconds = record["bytes"] / KERNEL_BYTES + 2 * record.get("multiplies", 0) / OWN_FLOAT32_FLOPS
+    return record["name"].removesuffix("_forward").removesuffix("_backward"), seconds
 
 
 def price_step(records):

@@ -168,6 +168,40 @@ std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArra
       GluBackward{dtype, numbers(dtype, 2 * width), matrix(), numbers(dtype, 2 * width), rows, width},
       GluForward{dtype, numbers(dtype, 2 * width), matrix(), rows, width, width},
   };
+  // The filled rows are one sequence of two chunks.
+  const std::array<DeltaChunk, 2> chunks{
+      {{shape.skipped_rows, 5, 0}, {shape.skipped_rows + 5, shape.filled_rows - 5, 0}}};
+  const DeltaHeads delta_heads{1, std::min<int64_t>(width, 140), 1, std::min<int64_t>(width, 40)};
+  const auto state = [&] { return fixed(kFloat32, Values(delta_heads.state_floats())); };
+  DeltaRule rule{DeltaRule::Stage::kGradients,
+                 dtype,
+                 delta_heads,
+                 make_array(0, bytes_of(chunks)),
+                 make_array(0, bytes_of(std::array<int64_t, 2>{0, 2})),
+                 rows,
+                 1,
+                 2,
+                 numbers(dtype, delta_heads.fused_width()),
+                 per_row(),
+                 per_row(),
+                 nullptr,
+                 nullptr,
+                 state(),
+                 numbers(dtype, delta_heads.value_width()),
+                 nullptr,
+                 state(),
+                 numbers(dtype, delta_heads.value_width()),
+                 numbers(dtype, delta_heads.fused_width()),
+                 per_row(),
+                 per_row(),
+                 state()};
+  rule.saved = numbers(kFloat32, rule.saved_floats());
+  for (const DeltaRule::Stage stage : {DeltaRule::Stage::kPrepare, DeltaRule::Stage::kScan,
+                                       DeltaRule::Stage::kScanBackward, DeltaRule::Stage::kGradients}) {
+    rule.stage = stage;
+    if (rule.is_scan()) rule.scratch = numbers(kFloat32, rule.scratch_floats());
+    ops.emplace_back(rule);
+  }
   expect_every_kind(ops);
   return ops;
 }

@@ -52,7 +52,9 @@ class LargeIndexTest : public OpTest {
     const auto make_array = [&](int64_t skipped_bytes, const Bytes& content) {
       return arrays.add(skipped_bytes, content, misalignment);
     };
-    for (const Op& op : sample_ops(dtype, {kFilledRows, kWidth, skipped_rows}, make_array)) {
+    const std::vector<Op> ops = sample_ops(dtype, {kFilledRows, kWidth, skipped_rows}, make_array);
+    const std::vector<Bytes> given = arrays.filled_parts();
+    for (const Op& op : ops) {
       // Their blocks each reach over the whole matrix, so they have tests of their own.
       if (std::holds_alternative<L2Norm>(op) || std::holds_alternative<ColumnSum>(op)) continue;
       // A block of LoRA's covers many rows, and is slow without tensor cores.
@@ -62,7 +64,12 @@ class LargeIndexTest : public OpTest {
       backend::run(op);
       EXPECT_FALSE(arrays.filled_parts() == before) << "op " << op.index() << " of Op changed nothing";
     }
-    return arrays.filled_parts();
+    // An input may say where the rows lie, so only what has changed is compared.
+    std::vector<Bytes> parts = arrays.filled_parts();
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i] == given[i]) parts[i].clear();
+    }
+    return parts;
   }
 };
 // The index arithmetic depends on the size of an element, not on which 16-bit type it is.

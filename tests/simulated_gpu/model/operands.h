@@ -114,6 +114,57 @@ inline void declare(CausalConv& conv, Operands& op) {
   op.writes("output", conv.output, matrix(conv));
 }
 
+inline void declare(DeltaRule& rule, Operands& op) {
+  using enum DeltaRule::Stage;
+  const DeltaHeads& heads = rule.heads;
+  const Operands::Extent fused{rule.tokens * heads.fused_width() * size_of(rule.dtype)};
+  const Operands::Extent values{rule.tokens * heads.value_width() * size_of(rule.dtype)};
+  const Operands::Extent rates = floats(rule.tokens * heads.values);
+  const Operands::Extent saved = floats(rule.tokens * rule.saved_floats());
+  const Operands::Extent between_chunks = floats(rule.boundaries() * heads.state_floats());
+  const Operands::Extent at_ends = floats(rule.sequences * heads.state_floats());
+  op.reads("chunks", rule.chunks, {rule.chunk_count * int64_t{sizeof(DeltaChunk)}});
+  op.reads("first_chunks", rule.first_chunks, {8 * (rule.sequences + 1)});
+  op.reads("qkv", rule.qkv, fused);
+  op.reads("beta", rule.beta, rates);
+  if (rule.stage == kPrepare) {
+    op.reads("log_decay", rule.log_decay, rates);
+    op.writes("saved", rule.saved, saved);
+    return;
+  }
+  op.writes("scratch", rule.scratch, floats(rule.tokens * rule.scratch_floats()));
+  if (rule.stage == kScan) {
+    op.writes("saved", rule.saved, saved);
+    op.writes("output", rule.output, values);
+    if (rule.boundaries() > 0) op.writes("states", rule.states, between_chunks);
+    if (rule.first_states) op.reads("first_states", rule.first_states, at_ends);
+    if (rule.last_states) op.writes("last_states", rule.last_states, at_ends);
+    return;
+  }
+  op.reads("saved", rule.saved, saved);
+  op.writes("grad_qkv", rule.grad_qkv, fused);
+  if (rule.boundaries() > 0) op.writes("grad_states", rule.grad_states, between_chunks);
+  if (rule.stage == kScanBackward) {
+    op.reads("grad_output", rule.grad_output, values);
+    return;
+  }
+  if (rule.boundaries() > 0) op.reads("states", rule.states, between_chunks);
+  op.writes("grad_beta", rule.grad_beta, rates);
+  op.writes("grad_log_decay", rule.grad_log_decay, rates);
+}
+
+// What an op computes, where that and not its memory bounds its time. All chunks count as whole and inner.
+inline int64_t float32_multiplies(const auto& /*op*/) { return 0; }
+inline int64_t float32_multiplies(const DeltaRule& rule) {
+  const DeltaHeads& heads = rule.heads;
+  const int64_t chunk = DeltaRule::kChunk;
+  const int64_t prepare =
+      (heads.keys + heads.values) * chunk * heads.key_size + heads.values * chunk * chunk / 6;
+  if (rule.stage == DeltaRule::Stage::kPrepare) return rule.tokens * prepare;
+  const int64_t scan = 3 * heads.state_floats() + 2 * chunk * heads.value_width();
+  return rule.tokens * (scan + (rule.is_scan() ? 0 : 3 * chunk * heads.key_width()));
+}
+
 inline void declare(ChooseTokens& choose, Operands& op) {
   const int64_t element = size_of(choose.dtype);
   op.reads("logits", choose.logits,

@@ -23,7 +23,8 @@ bool run_if_named(const std::string& name, const void* argument, Stream stream) 
   Kind op = *static_cast<const Kind*>(argument);
   Operands operands(Kind::kName, stream);
   declare(op, operands);
-  trace("kernel", Kind::kName, fmt::format(R"("bytes":{})", operands.moved_bytes()));
+  trace("kernel", Kind::kName,
+        fmt::format(R"("bytes":{},"multiplies":{})", operands.moved_bytes(), float32_multiplies(op)));
   if (computes()) cuda::run(op, nullptr);
   if (std::is_same_v<Kind, L2Norm>) finish_step();
   return true;
