@@ -54,19 +54,20 @@ Tensor Linear::operator()(const Pass& pass, const Tensor& input, const Tensor& r
   Device& device = pass.compute.device;
   const Tensor values = detached(input);
   const bool joins = input_room() > 0 && values.stride(0) == inputs + input_room();
+  const bool has_lora = !lora.empty() && (joins || !pass.compute.is_lora_zero);
   const Lora::Reduced reduced =
-      lora.empty() ? Lora::Reduced{} : lora.reduce(pass, values, joins ? weight->room() : Tensor());
+      has_lora ? lora.reduce(pass, values, joins ? weight->room() : Tensor()) : Lora::Reduced{};
   const Tensor output = pass.compute.empty({values.size(0), outputs()});
   if (joins) {
     const Tensor joined =
         values.as_strided({values.size(0), inputs + reduced.values.size(1)}, values.strides());
     weight->forward(device, joined, output, detached(residual), bias);
-  } else if (lora.outputs() == outputs() && weight->adds_in_place(device)) {
+  } else if (has_lora && lora.outputs() == outputs() && weight->adds_in_place(device)) {
     lora.expand(device, reduced, output, detached(residual));
     weight->forward(device, values, output, output, bias);
   } else {
     weight->forward(device, values, output, detached(residual), bias);
-    if (!lora.empty()) lora.expand(device, reduced, output, output);
+    if (has_lora) lora.expand(device, reduced, output, output);
   }
 
   // Only the parameters' gradients need the input.

@@ -14,6 +14,7 @@ struct Compute {
   Device& device;
   DType dtype;
   AttentionKernel attention;
+  bool is_lora_zero = false;  // only without gradients: every B is zero, so LoRA's products may be left out
 
   Tensor empty(at::IntArrayRef sizes) const { return device.empty(sizes, scalar_type_of(dtype)); }
   // A matrix whose rows are each followed by `room` more elements.

@@ -5,6 +5,15 @@
 
 namespace ringtune {
 
+void FrozenCopy::renew() {
+  values_.copy_(parameters_.values());
+  const Tensor has_values = values_.new_zeros({}, at::kBool);
+  for (const Parameter& parameter : parameters_.all()) {
+    if (parameter.name.ends_with(".lora_B.weight")) has_values.logical_or_(parameter.value.any());
+  }
+  is_lora_zero_ = !has_values.item<bool>();
+}
+
 // Layers hold views of the trained values, so the contents must change places. XOR needs no third buffer.
 void FrozenCopy::exchange() const {
   const Tensor frozen = values_.view(at::kInt);

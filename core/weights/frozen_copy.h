@@ -14,10 +14,14 @@ inline constexpr const char* kReferenceAdapterFile = "reference_adapter.safetens
 class FrozenCopy {
  public:
   explicit FrozenCopy(const Parameters& parameters)
-      : parameters_(parameters), values_(parameters.values().clone()) {}
+      : parameters_(parameters), values_(parameters.values().new_empty(parameters.values().sizes())) {
+    renew();
+  }
 
   // Takes the present values instead.
-  void renew() const { values_.copy_(parameters_.values()); }
+  void renew();
+  // Whether every B of LoRA is zero, as in a new adapter.
+  bool is_lora_zero() const { return is_lora_zero_; }
   // If `work` throws, the model is left with the frozen values, and must not be saved.
   void in_place_of_trained_values(const std::function<void()>& work) const;
   // Writes kReferenceAdapterFile, in float32 and with peft's names.
@@ -28,6 +32,7 @@ class FrozenCopy {
 
   const Parameters& parameters_;
   Tensor values_;
+  bool is_lora_zero_ = false;
 };
 
 }  // namespace ringtune

@@ -51,7 +51,7 @@ void prepare_reference(Communicator& world, const Job& job, JobWeights& weights,
     weights.reference_scores().broadcast(world);
     SavedTensors::load_reference(saved, world, weights.parameters());
   }
-  if (const FrozenCopy* frozen = weights.frozen_copy()) {
+  if (FrozenCopy* frozen = weights.frozen_copy()) {
     frozen->renew();
     return;
   }

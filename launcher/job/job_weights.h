@@ -24,7 +24,7 @@ class JobWeights {
   // In a job with a reference: its scores so far, and once an adapter is loaded, its frozen copy.
   ReferenceScores& reference_scores() { return reference_scores_; }
   const ReferenceScores& reference_scores() const { return reference_scores_; }
-  const FrozenCopy* frozen_copy() const { return frozen_copy_.get(); }
+  FrozenCopy* frozen_copy() const { return frozen_copy_.get(); }
 
   // Collective, for a node's ranks load its streamed weights together.
   void load_to_host(Communicator& world, const Compute& compute, const Plan& plan);
