@@ -4,7 +4,6 @@ import argparse
 import csv
 import json
 import random
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +22,8 @@ from transformers import (
     TrainingArguments,
 )
 
+from benchmarks.contest import write_rows
+from benchmarks.program import ringtune
 from benchmarks.python_stack import keep_compute_dtype
 
 MNLI = "facebook/bart-large-mnli"
@@ -42,20 +43,9 @@ NF4 = BitsAndBytesConfig(
 Rows = list[dict[str, Any]]
 
 
-def ringtune(command: str, **options: object) -> Rows:
-    words = ["build/ringtune", command, *(f"--{name}={value}" for name, value in options.items())]
-    output = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return [json.loads(output)] if command == "train" else list(map(json.loads, output.splitlines()))
-
-
 def read_table(path: Path, delimiter: str = ",") -> Rows:
     with path.open(newline="") as file:
         return list(csv.DictReader(file, delimiter=delimiter))
-
-
-def write_rows(path: Path, rows: Rows) -> Path:
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
 
 
 def probabilities_of(model: Any, texts: list[tuple[str, ...]]) -> Any:

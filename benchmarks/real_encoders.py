@@ -8,15 +8,14 @@ Usage: real_encoders.py JOB FOLDER
 The folder has stsb-en-train.csv and stsb-en-dev.csv, or GoEmotions' train.tsv and dev.tsv.
 """
 
-import json
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import execute
+from benchmarks.contest import write_rows
+from benchmarks.program import ringtune
 
-PROGRAM = "build/ringtune"
 EMOTIONS, TRAIN_ROWS, EVAL_ROWS, THRESHOLD = 28, 3200, 1000, 0.3
 SETTINGS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
@@ -27,8 +26,7 @@ SETTINGS: dict[str, Any] = {
 
 
 def train(out: Path, **options: object) -> dict[str, Any]:
-    command = [PROGRAM, "train", "--json", f"--output_dir={out}", "--save_strategy=no"]
-    summary = json.loads(execute([*command, *(f"--{key}={value}" for key, value in options.items())]).output)
+    (summary,) = ringtune("train", json=True, output_dir=out, save_strategy="no", **options)
     return {"train_seconds": summary["train_seconds"], **summary["last_evaluation"]}
 
 
@@ -70,7 +68,7 @@ def goemotions(folder: Path, scratch: Path) -> None:
         "eval": emotions(folder / "dev.tsv", EVAL_ROWS),
     }
     for split, own in rows.items():
-        (scratch / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
+        write_rows(scratch / f"{split}.jsonl", own)
     torch.manual_seed(0)
     base = AutoModelForSequenceClassification.from_pretrained(
         name, num_labels=EMOTIONS, problem_type="multi_label_classification"

@@ -12,17 +12,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+
+from benchmarks.program import ringtune
 
 LLAMA_CPP = Path(sys.prefix) / "llama.cpp/bin"
 PROMPTS, NEW_TOKENS, CONTEXT, WINDOWS = 5, 32, 256, 4
-
-
-def ringtune(command: str, **options: object) -> list[Any]:
-    words = ["build/ringtune", command, *(f"--{name}={value}" for name, value in options.items())]
-    return [
-        json.loads(line) for line in subprocess.check_output(words, stderr=subprocess.DEVNULL).splitlines()
-    ]
 
 
 def llama_cpp(program: str, *words: object) -> subprocess.CompletedProcess[str]:
