@@ -9,7 +9,7 @@ struct Kept {
   explicit Kept(const Tensors& inputs) {
     for (const Tensor& input : inputs) {
       values.push_back(detached(input));
-      tracked.push_back(input.defined() && input.requires_grad());
+      tracked.push_back(needs_gradient(input));
     }
   }
 

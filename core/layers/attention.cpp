@@ -44,7 +44,7 @@ Tensor Attention::operator()(const Pass& pass, const Heads& heads, const PackedS
                            .window = spec_.window,
                            .soft_cap = spec_.soft_cap,
                            .bias = detached(bias),
-                           .needs_bias_gradient = bias.defined() && bias.requires_grad(),
+                           .needs_bias_gradient = needs_gradient(bias),
                            .dropout = dropout_.mask(pass),
                            .dropout_seed = derive_key(pass.tokens.dropout_seed, module_)};
   AttentionResult result;

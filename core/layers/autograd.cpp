@@ -38,8 +38,6 @@ auto make_node(torch::autograd::edge_list inputs, Backward backward) {
   }
 }
 
-bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
-
 }  // namespace
 
 Tensors with_backward(const Tensors& inputs, Tensors outputs, bool has_parameters, Backward backward) {

@@ -18,6 +18,8 @@ using Backward = std::function<Tensors(const Tensors&)>;
 // Like detach(): a tensor with the same memory, outside autograd.
 inline Tensor detached(const Tensor& tensor) { return tensor.defined() ? tensor.tensor_data() : tensor; }
 
+inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
+
 // The tensor's data, or null if it is undefined, for an op's optional operand.
 inline void* address_of(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }
 

@@ -114,14 +114,14 @@ Tensor project(const Compute& compute, const Linear& layer, const Tensor& input,
   const bool has_parameters = has_lora || layer.is_trained();
   const Tensor kept = has_parameters ? values : Tensor();
   const auto backward = [=, &compute, &layer,
-                         needs_gradient = input.requires_grad()](const Tensors& gradients) {
+                         input_needs_gradient = input.requires_grad()](const Tensors& gradients) {
     const Tensor& grad_output = gradients[0];
     if (layer.is_trained())
       compute.device.accumulate_grouped(layer.projections.front().matrix->gradient(), grad_output, kept,
                                         groups, 1);
     const Tensor grad_reduced =
         has_lora ? back_through_lora(compute, layer, kept, reduced, grad_output, groups) : Tensor();
-    if (!needs_gradient) return Tensors{Tensor()};
+    if (!input_needs_gradient) return Tensors{Tensor()};
     const Tensor through_lora =
         has_lora ? product(compute, "lora_products", grad_reduced,
                            a_by_expert(layer.lora.factors().a.value, layer.experts), groups)

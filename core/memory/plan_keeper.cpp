@@ -57,7 +57,7 @@ void PlanKeeper::attempt(const std::function<void()>& work) {
             ExitStatus::kDoesNotFit,
             fmt::format(
                 "out of memory even with the leanest plan ({}). Something else has taken memory since the "
-                "start: end it, or lower max_length.{}",
+                "start: end it and resume, or start anew with a lower max_length.{}",
                 describe(plan_, setting_.needs),
                 setting_.needs.workload.beams > 0 ? " Or an answer has grown too long: lower max_new_tokens."
                                                   : ""));

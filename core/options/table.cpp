@@ -607,7 +607,7 @@ OptionGroup slurm_options() {
        {"gpu", kFree, card_key(),
         "The card that plan and submit check the job for. It asks nothing of Slurm."},
        {"cpus_per_task", kFree, whole(&O::cpus_per_task, 1, 4096),
-        "Cores for each rank. Unset: the site's default."},
+        "Cores for each rank. Unset: 4, or 8 without GPUs."},
        {"partition", kFree, text(&O::partition), "The partition that the job queues in."},
        {"account", kFree, text(&O::account), "The account that is charged for the job."},
        {"time", kFree, text(&O::time),

@@ -127,8 +127,8 @@ class AnswerTask final : public Task {
   }
 
   // A target's gradient is that of its cross-entropy times a weight, which is known only when both answers
-  // are scored. A frozen head goes back at once, and its result is weighed later. A trained head needs the
-  // weights for its own gradient, and so computes the logits a second time.
+  // are scored. With a frozen head, the gradient is taken through the head at once and weighted afterwards. A
+  // trained head needs the weights for its own gradient, and so computes the logits a second time.
   void backpropagate(const Model& model, const Compute& compute, const Tensor& hidden,
                      const PackedBatch& batch, const LossAccumulator& loss) const override {
     const LmHead& head = model.lm_head();
