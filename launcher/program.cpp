@@ -8,12 +8,15 @@
 #include "core/support/files.h"
 #include "core/support/log.h"
 #include "distributed/collectives/explain.h"
+#include "distributed/collectives/nccl.h"
 #include "distributed/collectives/together.h"
 #include "distributed/collectives/world.h"
 #include "distributed/launch/launchers.h"
+#include "distributed/placement/placement.h"
 #include "distributed/watchdog/supervisor.h"
 #include "distributed/watchdog/watchdog.h"
 #include "kernels/devices/cuda_device.h"
+#include "kernels/devices/onednn.h"
 #include "launcher/commands/command_table.h"
 #include "launcher/read_options.h"
 
@@ -80,10 +83,19 @@ void run_command(World& world, Watchdog& watchdog, const std::optional<Launcher>
   print_result("");
 }
 
+// This comes before any thread starts, since setenv can crash a thread that is reading the environment.
+void configure_libraries(const std::optional<Launcher>& launcher) {
+  bound_onednn_caches();
+  if (!launcher || !launcher->has_mpi) return;
+  configure_mpi();
+  configure_nccl(launcher->rank, ranks_share_one_gpu());
+}
+
 ExitStatus run_as_rank(const std::optional<Launcher>& launcher, const Request& request, DeviceOpener open) {
   const Options& options = request.options;
   // A rank that died of SIGPIPE would be reported as lost.
   if (launcher) std::signal(SIGPIPE, SIG_IGN);
+  configure_libraries(launcher);
   Watchdog watchdog({.deadlines = {options.watchdog_timeout, options.stall_timeout},
                      .port = static_cast<int>(options.watchdog_port.value_or(0)),
                      .saves_on_signal = request.trains(),

@@ -83,3 +83,19 @@ def test_no_two_types_share_a_name():
     ]
     assert len(declared) > 200
     assert {name for name in declared if declared.count(name) > 1} == set()
+
+
+def test_the_environment_is_set_before_any_thread_starts():
+    """setenv can crash a thread that is in getenv."""
+    setters = {
+        re.findall(r"^\w.*?(\w+)\(", text[: call.start()], re.MULTILINE)[-1]
+        for path, text in SOURCES.items()
+        # The process that starts mpirun has no threads.
+        if path.name != "supervisor.cpp"
+        for call in re.finditer(r"\b(set|put)env\(", text)
+    }
+    program = next(text for path, text in SOURCES.items() if str(path) == "launcher/program.cpp")
+    early = program.partition("void configure_libraries(")[2].partition("\n}\n")[0]
+    assert setters
+    assert {name for name in setters if f" {name}(" not in early} == set()
+    assert program.index("  configure_libraries(launcher);") < program.index("  Watchdog watchdog(")

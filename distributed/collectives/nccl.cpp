@@ -24,16 +24,6 @@ void check(ncclResult_t status, const char* call) {
        ncclGetErrorString(status), ncclGetLastError(nullptr));
 }
 
-void configure(int rank, bool ranks_share_gpu) {
-  // Otherwise connections take their GPU memory at first use, after the plan has been made.
-  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
-  if (!ranks_share_gpu) return;
-  // NCCL accepts one GPU twice when the ranks seem to be on different hosts.
-  setenv("NCCL_HOSTID", fmt::format("ringtune-rank-{}", rank).c_str(), 1);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
-  setenv("NCCL_IB_DISABLE", "1", 1);
-}
-
 // A fault of the network comes after the call has returned, and leaves the GPU waiting for good. Only this
 // thread learns of it, and what it throws ends the job through the program's terminate handler.
 void watch_for_errors(const std::stop_token& stop, ncclComm_t communicator) {
@@ -49,12 +39,11 @@ void watch_for_errors(const std::stop_token& stop, ncclComm_t communicator) {
 
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(Communicator& world, cuda::Stream stream, bool ranks_share_gpu)
+  NcclCommunicator(Communicator& world, cuda::Stream stream)
       : Communicator(world.position()), world_(world), stream_(stream) {
     require_same(world, "their NCCL version", nccl_version());
     ncclUniqueId id{};
     together(world, [&] {
-      configure(rank(), ranks_share_gpu);
       if (rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     });
     id = world.broadcast(id);
@@ -106,8 +95,18 @@ class NcclCommunicator final : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> connect_nccl(Communicator& world, cuda::Stream stream, bool ranks_share_gpu) {
-  return std::make_unique<NcclCommunicator>(world, stream, ranks_share_gpu);
+std::unique_ptr<Communicator> connect_nccl(Communicator& world, cuda::Stream stream) {
+  return std::make_unique<NcclCommunicator>(world, stream);
+}
+
+void configure_nccl(int rank, bool ranks_share_gpu) {
+  // Otherwise connections take their GPU memory at first use, after the plan has been made.
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+  if (!ranks_share_gpu) return;
+  // NCCL accepts one GPU twice when the ranks seem to be on different hosts.
+  setenv("NCCL_HOSTID", fmt::format("ringtune-rank-{}", rank).c_str(), 1);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  setenv("NCCL_IB_DISABLE", "1", 1);
 }
 
 std::string nccl_version() {
@@ -122,10 +121,11 @@ std::string nccl_version() {
 
 namespace ringtune {
 
-std::unique_ptr<Communicator> connect_nccl(Communicator& /*world*/, cuda::Stream /*stream*/,
-                                           bool /*ranks_share_gpu*/) {
+std::unique_ptr<Communicator> connect_nccl(Communicator& /*world*/, cuda::Stream /*stream*/) {
   fail("this build has no NCCL, because {}.", build::kCpuOnlyBecause);
 }
+
+void configure_nccl(int /*rank*/, bool /*ranks_share_gpu*/) {}
 
 std::string nccl_version() { return "none"; }
 

@@ -57,10 +57,6 @@ Communicator::Position start_mpi() {
       {"joining the other ranks",
        "A rank that no line \"Ready to join\" names is frozen or has not started: look at its node. If all "
        "are named, check that the nodes can reach each other."});
-  // Open MPI 5 aborts a rank whose peer's socket closes. The watchdog needs a moment to name the one that
-  // died first.
-  if (const std::string version = mpi_version(); version.starts_with("Open MPI") && version >= "Open MPI v5")
-    setenv("OMPI_MCA_opal_abort_delay", "3", /*overwrite=*/0);
   int provided = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
   check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
@@ -171,6 +167,13 @@ class MpiWorld final : public World {
 };
 
 }  // namespace
+
+void configure_mpi() {
+  // Open MPI 5 aborts a rank whose peer's socket closes. The watchdog needs a moment to name the one that
+  // died first.
+  if (const std::string version = mpi_version(); version.starts_with("Open MPI") && version >= "Open MPI v5")
+    setenv("OMPI_MCA_opal_abort_delay", "3", /*overwrite=*/0);
+}
 
 std::unique_ptr<World> join_world(bool use_mpi) {
   if (use_mpi) return std::make_unique<MpiWorld>();

@@ -15,6 +15,9 @@ class World : public Communicator {
   [[noreturn]] virtual void abort(ExitStatus status) = 0;
 };
 
+// Sets MPI's environment variables.
+void configure_mpi();
+
 // Starts MPI. Without `use_mpi`, the world is this process alone.
 std::unique_ptr<World> join_world(bool use_mpi);
 

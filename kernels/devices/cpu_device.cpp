@@ -89,7 +89,6 @@ CpuDevice::CpuDevice(int local_ranks)
 
 CpuDevice::CpuDevice(Traits traits, int local_ranks) : Device(std::move(traits)), local_ranks_(local_ranks) {
   CpuAllocator::installed();
-  bound_onednn_caches();
 }
 
 void CpuDevice::dispatch(const Op& op) {

@@ -73,7 +73,7 @@ void Worker::connect() {
   });
   if (placement_.gpu && world_.size() > 1) {
     const activity::PhaseScope phase({"connecting NCCL", kOtherRoutes});
-    nccl_ = connect_nccl(world_, device_->stream(), ranks_share_one_gpu());
+    nccl_ = connect_nccl(world_, device_->stream());
   }
   check_all_reduce(1024);
 }
