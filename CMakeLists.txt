@@ -29,6 +29,10 @@ if(RINGTUNE_HAS_CUDA)
   target_compile_options(cuda_kernels PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
   # Code for every GPU is otherwise most of the program's size.
   target_compile_options(cuda_kernels PRIVATE -Xfatbin=-compress-all)
+  # Drivers for CUDA 12 may be too old to unpack this.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(cuda_kernels PRIVATE --compress-mode=size)
+  endif()
 endif()
 ringtune_library(kernels kernels TORCH LINKS cpu_kernels)
 ringtune_library(devices kernels/devices TORCH LINKS kernels

@@ -20,13 +20,13 @@ using Staged = Vector<Vector<Floats<kSide>, kWidth / kSide + 1>, kDepth>;
 
 // Copies a piece of `from`, with zeros beyond its edges. Neighbouring threads read neighbouring values.
 template <int kWidth>
-__device__ __forceinline__ void stage(Staged<kWidth>& into, Tile from, int first_row, int first_column) {
+__device__ __forceinline__ void stage(Staged<kWidth>& into, Tile from, int first_term, int start) {
 #pragma unroll 8
   for (int index = thread_index(); index < kDepth * kWidth; index += kThreads) {
     const int row = from.column_stride == 1 ? index / kWidth : index % kDepth;
     const int column = from.column_stride == 1 ? index % kWidth : index / kDepth;
-    const bool is_inside = first_row + row < from.rows && first_column + column < from.columns;
-    into[row][column / kSide][column % kSide] = is_inside ? from(first_row + row, first_column + column) : 0;
+    const bool is_inside = first_term + row < from.rows && start + column < from.columns;
+    into[row][column / kSide][column % kSide] = is_inside ? from(first_term + row, start + column) : 0;
   }
 }
 
@@ -60,7 +60,8 @@ __device__ __forceinline__ Sums sums_of_piece(Tile left, Tile right, int first_r
 struct Team {
   DType dtype;
 
-  __device__ __forceinline__ static void multiply(Tile result, Tile left, Tile right, bool adds) {
+  // The stages take about twenty products, and a copy for each would be most of the program's GPU code.
+  __device__ __attribute__((noinline)) static void multiply(Tile result, Tile left, Tile right, bool adds) {
     for (int first_row = 0; first_row < result.rows; first_row += kRows) {
       for (int first_column = 0; first_column < result.columns; first_column += kColumns) {
         const Sums sums = sums_of_piece(left, right, first_row, first_column);

@@ -32,6 +32,8 @@ struct Tile {
   int column_stride = 1;
 
   RINGTUNE_STAGE float& operator()(int row, int column = 0) const {
+    // Only a state can be absent, and each use of one checks that.
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn)
     return data[row * row_stride + column * column_stride];
   }
   RINGTUNE_STAGE bool exists() const { return data != nullptr; }
