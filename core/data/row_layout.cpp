@@ -111,11 +111,11 @@ std::vector<std::string> columns_to_join(const DataOptions& options) {
                                          : template_columns(options.prompt_template);
 }
 
-void reject_need_for_prompt(const DataOptions& options, const DataRequest& request,
-                            const std::string& place) {
-  if (options.as_chat.value_or(false))
-    reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
-  if (request.lacks_answers())
+// To predict, a pair without a prompt column must be two chats, whose last messages are then left out.
+void require_chats_in_pair(const Record& record, const ColumnChoice& choice, const std::string& place) {
+  if (choice.kind != Kind::kMessages || choice.is_named || ascii_lower(choice.input) != "chosen") return;
+  const Cell& cell = *only_cell(record, choice.input, place);
+  if (!cell.is_empty() && !holds_messages(cell) && !cell.text.starts_with('['))
     reject("{}: the row has answers, but no prompt to answer. Name its column with prompt_column.", place);
 }
 
@@ -134,6 +134,7 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
   if (request.role == DataRole::kPredict) {
     keep(options.keep_columns, place);
     choice_.rejected.clear();
+    require_chats_in_pair(first, choice_, place);
   }
   has_margins_ = schema_.scores_whole_texts && !choice_.rejected.empty() && first.find("margin") != nullptr;
   if (!predicts_) label_columns_ = as_spelt_in(columns_, options.label_columns, place);
@@ -146,7 +147,8 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
               (has_messages(first, choice_.input, place) || has_messages(first, choice_.output, place)));
   if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
   if (choice_.input.empty()) {
-    reject_need_for_prompt(options, request, place);
+    if (options.as_chat.value_or(false))
+      reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
     return;
   }
 
