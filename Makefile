@@ -118,7 +118,7 @@ fuzz:
 gpu-kit:
 	@$(SETUP) --test
 	@$(CONFIGURE) -DRINGTUNE_TESTS=ON
-	@$(BUILD) --target ringtune simulator cpu_kernel_tests gpu_kernel_tests
+	@$(BUILD) --target ringtune simulator gpu_kernel_tests
 	@$(PYTHON) -m deploy.gpu_kit.assemble build build/gpu-kit
 	@$(PYTHON) -m tests.simulated_gpu.estimate --json build/gpu-kit/estimates.json
 

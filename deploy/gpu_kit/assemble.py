@@ -9,9 +9,10 @@ from deploy.gpu_kit import elf, glibc, open_mpi
 from deploy.tools import SOURCE, cache_entry
 
 LARGEST_BYTES = 50_000_000
-PROGRAMS = ["ringtune", "tests/gpu_kernel_tests", "tests/cpu_kernel_tests"]
+PROGRAMS = ["ringtune", "tests/gpu_kernel_tests"]
 # The kit mirrors the checkout, so that imports and paths hold in both.
 PYTHON_FILES = [
+    "benchmarks/byte_tokenizer.py",
     "benchmarks/contenders.py",
     "benchmarks/product_rate.py",
     "benchmarks/python_stack.py",

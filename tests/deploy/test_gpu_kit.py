@@ -103,7 +103,7 @@ def test_the_program_loads_the_kits_libraries(kit):
 
 def test_a_failing_part_does_not_stop_the_next(kit, tmp_path):
     broken = shutil.copytree(kit, tmp_path / "broken")
-    (broken / "build/tests/cpu_kernel_tests").write_text("#!/bin/sh\necho a planted fault; exit 1\n")
+    (broken / "build/tests/gpu_kernel_tests").write_text("#!/bin/sh\necho a planted fault; exit 1\n")
     status, outcomes = run(broken, tmp_path, "kernels", "sanitizer")
     assert (status, outcomes["sanitizer"]) == (1, {"skipped"})
     assert "FAILED" in outcomes["kernels"]

@@ -5,14 +5,12 @@ import re
 import pytest
 
 from tests.gpu_kit.device import ON_GPU
-from tests.gpu_kit.kernel_tests import CPU_TESTS, GPU_TESTS, NO_GPU_STATUS, count_passed, run_tests
+from tests.gpu_kit.kernel_tests import GPU_TESTS, NO_GPU_STATUS, count_passed, run_tests
 from tests.support.program import execute
-
-PROGRAM = GPU_TESTS if ON_GPU else CPU_TESTS
 
 
 def suites():
-    return re.findall(r"^([\w/]+)\.", execute([PROGRAM, "--gtest_list_tests"]).stdout, re.MULTILINE)
+    return re.findall(r"^([\w/]+)\.", execute([GPU_TESTS, "--gtest_list_tests"]).stdout, re.MULTILINE)
 
 
 def test_the_gpu_tests_start():
@@ -23,6 +21,7 @@ def test_the_gpu_tests_start():
 
 
 # If none can be listed, the one run of them all says why.
+@pytest.mark.skipif(not ON_GPU, reason="the kernels need a GPU")
 @pytest.mark.parametrize("suite", suites() or ["*"])
 def test_suite(suite, show):
-    show(f"{count_passed(run_tests(PROGRAM, f'{suite}.*'))} tests")
+    show(f"{count_passed(run_tests(GPU_TESTS, f'{suite}.*'))} tests")

@@ -6,7 +6,6 @@ from tests.support.paths import built_program
 from tests.support.program import execute
 
 GPU_TESTS = built_program("gpu_kernel_tests")
-CPU_TESTS = built_program("cpu_kernel_tests")
 NO_GPU_STATUS = 77
 
 

@@ -37,13 +37,6 @@ if(RINGTUNE_HAS_CUDA)
   set_tests_properties(gpu_kernel_tests PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
-# The GPU kit carries these two, and has a limit on its size.
-foreach(program cpu_kernel_tests gpu_kernel_tests)
-  if(HAVE_MOLD AND TARGET ${program})
-    target_link_options(${program} PRIVATE LINKER:--gc-sections,--icf=all)
-  endif()
-endforeach()
-
 ringtune_test_program(libtorch_tests attention_test.cpp products_test.cpp LINKS devices gpu_attention GTest::gtest_main)
 ringtune_use_torch(libtorch_tests)
 add_test(NAME libtorch_tests COMMAND libtorch_tests --gtest_brief=1)
