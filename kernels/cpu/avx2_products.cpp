@@ -20,6 +20,8 @@ constexpr int64_t kColumns = 2 * kLanes;
 constexpr int64_t kBlockInner = 576;
 constexpr int64_t kBlockColumns = 96;
 constexpr int64_t kFewestRowsPerTask = 32 * int64_t{kRows};
+// Half of the first-level cache.
+constexpr int64_t kSumsInCache = 4096;
 
 struct Pair {
   __m256 low;
@@ -187,6 +189,78 @@ void multiply_strip(const TileProduct& strip, bool right_is_transposed) {
   }
 }
 
+// Adds the terms of kRows tokens to one panel of sums. A panel that is not whole has fewer tokens or columns.
+template <bool kIsWhole>
+[[gnu::target("avx2,fma")]] void add_tokens(const TileProduct& panel) {
+  const Columns<kIsWhole> columns(panel.columns);
+  const Columns<true> whole(kColumns);
+  std::array<Pair, kRows> terms{};
+  std::array<const float*, kRows> factors{};
+#pragma GCC unroll 6
+  for (int64_t token = 0; token < kRows; ++token) {
+    const bool is_real = kIsWhole || token < panel.inner;
+    __builtin_prefetch(panel.right[token + kRows]);
+    if (is_real) terms[token] = columns.load(panel.right[token]);
+    factors[token] = panel.left[is_real ? token : 0];
+  }
+#pragma GCC unroll 2
+  for (int64_t row = 0; row < panel.rows; ++row) {
+    Pair sum = whole.load(panel.result[row]);
+#pragma GCC unroll 6
+    for (int token = 0; token < kRows; ++token) {
+      const __m256 factor = _mm256_set1_ps(factors[token][row]);
+      sum.low = _mm256_fmadd_ps(factor, terms[token].low, sum.low);
+      sum.high = _mm256_fmadd_ps(factor, terms[token].high, sum.high);
+    }
+    whole.store(panel.result[row], sum);
+  }
+}
+
+// The long operand passes through the registers once, in the order in which it lies, and the sums stay in the
+// cache. Going down its columns would be slow, since rows of 512 or 1024 floats share a few sets of the
+// cache.
+[[gnu::target("avx2,fma"), gnu::flatten]] void sum_strip(const TileProduct& strip) {
+  alignas(64) std::array<float, kSumsInCache> sums{};
+  const auto panel_at = [&](int64_t column) { return Matrix{sums.data() + column * strip.rows, kColumns}; };
+  for (int64_t token = 0; token < strip.inner; token += kRows) {
+    for (int64_t column = 0; column < strip.columns; column += kColumns) {
+      const TileProduct panel{panel_at(column), strip.left.from(token), strip.right.from(token, column),
+                              strip.rows,       strip.inner - token,    strip.columns - column};
+      if (panel.inner >= kRows && panel.columns >= kColumns) {
+        add_tokens<true>(panel);
+      } else {
+        add_tokens<false>(panel);
+      }
+    }
+  }
+  for (int64_t column = 0; column < strip.columns; column += kColumns) {
+    const int64_t width = std::min(kColumns, strip.columns - column);
+    for (int64_t row = 0; row < strip.rows; ++row)
+      std::copy_n(panel_at(column)[row], width, strip.result[row] + column);
+  }
+}
+
+// Cuts columns into strips of whole panels. They are even in number and differ by at most one panel, so that
+// threads end together.
+class Strips {
+ public:
+  Strips(int64_t columns, int64_t widest)
+      : columns_(columns),
+        panels_(divide_up(columns, kColumns)),
+        count_(std::min(panels_, 2 * divide_up(columns, 2 * widest))) {}
+
+  int64_t count() const { return count_; }
+  int64_t start(int64_t strip) const {
+    return std::min(divide_up(strip * panels_, count_) * kColumns, columns_);
+  }
+  int64_t width(int64_t strip) const { return start(strip + 1) - start(strip); }
+
+ private:
+  int64_t columns_;
+  int64_t panels_;
+  int64_t count_;
+};
+
 }  // namespace
 
 bool avx2_products_work() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -198,26 +272,34 @@ bool avx2_products_are_fastest() {
 void multiply_tile_with_avx2(const TileProduct& product) { multiply_panels(product, kColumns); }
 
 void multiply_with_avx2(const TileProduct& product, bool right_is_transposed, int threads) {
-  // The strips are alike and even in number. Rows are split only to give each thread several tasks, since
-  // each task packs its own block.
-  const int64_t width =
-      divide_up(product.columns, 2 * divide_up(product.columns, 2 * kBlockColumns) * kColumns) * kColumns;
-  const int64_t strips = divide_up(product.columns, width);
-  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * int64_t{threads}, strips);
+  // Rows are split only to give each thread several tasks, since each task packs its own block.
+  const Strips strips(product.columns, kBlockColumns);
+  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * int64_t{threads}, strips.count());
   const int64_t height = std::max(divide_up(product.rows, wanted * kRows) * kRows, kFewestRowsPerTask);
-  const int64_t tasks = strips * divide_up(product.rows, height);
+  const int64_t tasks = strips.count() * divide_up(product.rows, height);
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
   for (int64_t task = 0; task < tasks; ++task) {
-    const int64_t row = task / strips * height;
-    const int64_t column = task % strips * width;
+    const int64_t row = task / strips.count() * height;
+    const int64_t strip = task % strips.count();
+    const int64_t column = strips.start(strip);
     multiply_strip({.result = product.result.from(row, column),
                     .left = product.left.from(row),
                     .right = right_is_transposed ? product.right.from(column) : product.right.from(0, column),
                     .rows = std::min(height, product.rows - row),
                     .inner = product.inner,
-                    .columns = std::min(width, product.columns - column),
+                    .columns = strips.width(strip),
                     .adds = product.adds},
                    right_is_transposed);
+  }
+}
+
+void sum_over_tokens_with_avx2(const TileProduct& whole, int threads) {
+  const Strips strips(whole.columns, kSumsInCache / whole.rows / kColumns * kColumns);
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int64_t strip = 0; strip < strips.count(); ++strip) {
+    const int64_t column = strips.start(strip);
+    sum_strip({whole.result.from(0, column), whole.left, whole.right.from(0, column), whole.rows, whole.inner,
+               strips.width(strip)});
   }
 }
 
@@ -233,6 +315,7 @@ void multiply_tile_with_avx2(const TileProduct& /*product*/) { __builtin_trap();
 void multiply_with_avx2(const TileProduct& /*product*/, bool /*right_is_transposed*/, int /*threads*/) {
   __builtin_trap();
 }
+void sum_over_tokens_with_avx2(const TileProduct& /*whole*/, int /*threads*/) { __builtin_trap(); }
 
 }  // namespace ringtune::cpu
 

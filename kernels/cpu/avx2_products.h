@@ -14,5 +14,7 @@ bool avx2_products_are_fastest();
 void multiply_tile_with_avx2(const TileProduct& product);
 // With `right_is_transposed`, the right operand is stored as [columns, inner].
 void multiply_with_avx2(const TileProduct& product, bool right_is_transposed, int threads);
+// result = transpose(left) * right, where both have a row for each of `inner` tokens, and `rows` is thin.
+void sum_over_tokens_with_avx2(const TileProduct& whole, int threads);
 
 }  // namespace ringtune::cpu

@@ -54,9 +54,13 @@ void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::T
   const at::Tensor thin = is_tall ? right : left.t();
   const at::Tensor wide = is_tall ? left.t() : right;
   const at::Tensor sums = thin.new_zeros({thin.size(1), wide.size(1)});
-  cpu::sum_over_tokens(
-      {matrix_of(sums), matrix_of(thin), matrix_of(wide), thin.size(1), thin.size(0), wide.size(1)},
-      multiply_tiles);
+  const cpu::TileProduct product{matrix_of(sums), matrix_of(thin), matrix_of(wide),
+                                 thin.size(1),    thin.size(0),    wide.size(1)};
+  if (cpu::avx2_products_are_fastest()) {
+    cpu::sum_over_tokens_with_avx2(product, at::get_num_threads());
+  } else {
+    cpu::sum_over_tokens(product, multiply_tiles);
+  }
   if (!adds) result.zero_();
   result.add_(is_tall ? sums.t() : sums, scale);
 }

@@ -13,6 +13,8 @@ namespace {
 using at::Tensor;
 enum class Layout { kContiguous, kTransposed, kColumnsOfWider };
 
+cpu::Matrix matrix_of(const Tensor& matrix) { return {matrix.data_ptr<float>(), matrix.stride(0)}; }
+
 class Products : public testing::Test {
  protected:
   Tensor random(int64_t rows, int64_t columns, Layout layout = Layout::kContiguous) {
@@ -69,9 +71,6 @@ TEST_F(Products, ByOneDnnWhereverItWorks) {
 // The sizes leave every kind of remainder, and take several blocks in each direction.
 TEST_F(Products, ByOurAvx2KernelsOnAnyThreads) {
   if (!cpu::avx2_products_work()) GTEST_SKIP() << "this processor has no AVX2";
-  const auto matrix_of = [](const Tensor& matrix) {
-    return cpu::Matrix{matrix.data_ptr<float>(), matrix.stride(0)};
-  };
   for (const auto& [rows, inner, columns] : {std::array<int64_t, 3>{1, 5, 3},
                                              {2, 8, 16},
                                              {7, 9, 17},
@@ -98,6 +97,27 @@ TEST_F(Products, ByOurAvx2KernelsOnAnyThreads) {
       EXPECT_TRUE(alone.equal(result_of(
           stored, [](const cpu::TileProduct& product) { cpu::multiply_with_avx2(product, true, 5); })));
     }
+  }
+}
+
+TEST_F(Products, SummedOverTokensByOurAvx2KernelOnAnyThreads) {
+  if (!cpu::avx2_products_work()) GTEST_SKIP() << "this processor has no AVX2";
+  for (const auto& [rank, tokens, columns] :
+       {std::array<int64_t, 3>{1, 1, 3}, {8, 6, 16}, {16, 35, 1100}, {48, 13, 161}, {64, 8, 129}}) {
+    const Tensor thin = random(tokens, rank, Layout::kColumnsOfWider);
+    const Tensor wide = random(tokens, columns, Layout::kColumnsOfWider);
+    const Tensor before = random(rank, columns + 4);
+    const Tensor expected = before.to(at::kDouble);
+    expected.narrow(1, 1, columns).copy_(exactly(thin.t(), wide));
+    const auto result_on = [&](int threads) {
+      Tensor whole = before.clone();
+      cpu::sum_over_tokens_with_avx2({matrix_of(whole).from(0, 1), matrix_of(thin), matrix_of(wide),
+                                      thin.size(1), thin.size(0), wide.size(1)},
+                                     threads);
+      return whole;
+    };
+    expect_close(result_on(1), expected);
+    EXPECT_TRUE(result_on(1).equal(result_on(3)));
   }
 }
 
