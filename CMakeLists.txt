@@ -25,6 +25,11 @@ ringtune_library(cpu_kernels kernels/cpu LINKS ops ${TORCH_OPENMP})
 target_compile_options(cpu_kernels PRIVATE -O3 -fopenmp -ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(RINGTUNE_HAS_CUDA)
   ringtune_library(cuda_kernels kernels/cuda LINKS ops cuda::runtime)
+  # nvcc reads the headers again for each card, which takes longer than most kernels do.
+  list(LENGTH CMAKE_CUDA_ARCHITECTURES cards)
+  if(cards GREATER 1)
+    set_target_properties(cuda_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+  endif()
   # A register spill or a use of local memory is reported, and with RINGTUNE_WERROR stops the build.
   target_compile_options(cuda_kernels PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
   # Code for every GPU is otherwise most of the program's size.

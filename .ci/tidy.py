@@ -28,9 +28,10 @@ ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=22500"]
 # Otherwise a function that a joined source calls would not be analysed by itself too.
 ANALYSER_BUDGET += ["-Xclang", "-analyzer-inlining-mode=all"]
 MOST_JOINED = 20
-# A name that a line declares at the outermost level.
+# A line that declares a name at the outermost level. Kernels, and each op's overload of `run`, cannot clash.
 DECLARATION = re.compile(
-    r"^(?:(?:struct|class|enum class|enum) (\w+)|(?!TEST|namespace)\w[^(=\n]*?[ *&](\w+) ?[({=\[])",
+    r"^(?:(?:struct|class|enum class|enum) (\w+)"
+    r"|(?!TEST|namespace|__global__|void run\()\w[^(=\n]*?[ *&](\w+) ?[({=\[]).*",
     re.MULTILINE,
 )
 # Lines that need not be repeated in a joined file, and would be reported if they were.
@@ -100,14 +101,23 @@ def run_tidy(source: Path, flags: list[str]) -> str:
     return (result.stdout or f"{source}: clang-tidy failed") if result.returncode != 0 else ""
 
 
+def declarations(source: Path) -> dict[str, str]:
+    """What each name means. Only an alias can mean the same in two sources."""
+    return {
+        found[1] or found[2]: found[0] if found[0].startswith("using ") else str(source)
+        for found in DECLARATION.finditer(source.read_text())
+    }
+
+
 def groups_of(units: list[Unit]) -> list[list[Unit]]:
-    """The sources of a group have the same folder and flags, and declare different names."""
-    groups: list[tuple[list[Unit], set[str]]] = []
+    """The sources of a group have the same folder and flags, and no name with two meanings."""
+    groups: list[tuple[list[Unit], dict[str, str]]] = []
     for unit in units:
-        names = {kind or other for kind, other in DECLARATION.findall(unit.source.read_text())}
+        names = declarations(unit.source)
         for group, taken in groups:
             is_alike = (group[0].source.parent, group[0].flags) == (unit.source.parent, unit.flags)
-            if is_alike and len(group) < MOST_JOINED and not names & taken:
+            clashes = any(taken.get(name, meaning) != meaning for name, meaning in names.items())
+            if is_alike and len(group) < MOST_JOINED and not clashes:
                 group.append(unit)
                 taken |= names
                 break
@@ -125,8 +135,8 @@ def blamed_when_joined(group: list[Unit]) -> list[Unit]:
         lines += [
             line for line in unit.source.read_text().split("\n") if not (ONCE.match(line) and line in earlier)
         ]
-    # In that folder it gets its .clang-tidy, and with that suffix no build takes it for a source.
-    with tempfile.NamedTemporaryFile("w", suffix=".cc", dir=group[0].source.parent) as joined:
+    # In that folder it gets its .clang-tidy, and with that suffix no build or test takes it for a source.
+    with tempfile.NamedTemporaryFile("w", suffix=".joined", dir=group[0].source.parent) as joined:
         joined.write("\n".join(lines))
         joined.flush()
         report = run_tidy(Path(joined.name), group[0].flags)

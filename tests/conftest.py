@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 # bitsandbytes would compile its CPU fallbacks for each shape.
 os.environ["TORCHDYNAMO_DISABLE"] = "1"
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Its threads spin while they wait, and no test gives numpy a large product.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("tests.support")
 
 # The tier of `make check`: the libraries through their probes, and a few whole runs of each main kind.
@@ -22,6 +25,8 @@ FAST = (
     "tests/launcher/test_commands.py",
     "tests/models/test_llama.py",
 )
+# The slowest of those, which go through published templates and chats.
+NOT_FAST = ("tests/core/data/test_published_templates.py", "tests/core/data/test_chats.py::test_real_chats")
 # These take longest or mostly wait. They start first, so that no core is idle at the end.
 LONG = (
     "tests/distributed/",
@@ -36,8 +41,15 @@ LONG = (
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*map(item.nodeid.startswith, LONG), True].index(True))
     for item in items:
-        if item.nodeid.startswith(FAST):
+        if item.nodeid.startswith(FAST) and not item.nodeid.startswith(NOT_FAST):
             item.add_marker("fast")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_imports():
+    """Trainer often collects garbage, and would walk through all imported modules each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

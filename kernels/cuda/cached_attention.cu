@@ -9,7 +9,7 @@ namespace {
 // A block per row and head. Its threads form teams within a warp. A team takes one slot at a time, and each
 // member holds this many elements of the head.
 constexpr int kShare = kLargestCachedHead / kWarpSize;
-constexpr int kThreads = 256;
+constexpr int kAttentionThreads = 256;
 
 struct Team {
   int size = 1;
@@ -21,7 +21,7 @@ struct Team {
     while (int64_t{size} * kShare < head_size) size *= 2;
     member = thread_index() % size;
     number = thread_index() / size;
-    count = kThreads / size;
+    count = kAttentionThreads / size;
   }
 
   // Members take turns, a vector of N each, so that they read neighbouring memory.
@@ -48,16 +48,14 @@ struct Team {
     float total = 0;
 #pragma unroll
     for (int i = 0; i < kShare; ++i) total += left[i] * right[i];
-    for (int distance = size / 2; distance > 0; distance /= 2) {
-      total += __shfl_xor_sync(0xFFFFFFFF, total, distance);
-    }
-    return total;
+    return reduce_warp(total, Plus(), size);
   }
 };
 
 // The second launch bound, of blocks per multiprocessor, keeps ptxas from spilling registers to fit more.
 template <class T, int N>
-__global__ void __launch_bounds__(kThreads, N == 1 ? 1 : 2) cached_attention_kernel(CachedAttention op) {
+__global__ void __launch_bounds__(kAttentionThreads, N == 1 ? 1 : 2)
+    cached_attention_kernel(CachedAttention op) {
   const Team team(op.head_size);
   const int64_t row = block_index() / op.heads;
   const int64_t head = block_index() % op.heads;
@@ -87,14 +85,14 @@ __global__ void __launch_bounds__(kThreads, N == 1 ? 1 : 2) cached_attention_ker
     for (int i = 0; i < kShare; ++i) mixed[i] = mixed[i] * shrink + odds * value[i];
   }
 
-  __shared__ float team_results[kThreads * kShare];  // NOLINT(modernize-avoid-c-arrays)
+  __shared__ float team_results[kAttentionThreads * kShare];  // NOLINT(modernize-avoid-c-arrays)
   const int stride = team.size * kShare;
   const float weight = expf(largest - reduce_block(largest, Larger{}));
 #pragma unroll
   for (int i = 0; i < kShare; ++i) team_results[team.number * stride + team.column<N>(i)] = mixed[i] * weight;
   // reduce_block's barriers also ensure that the shared array is complete.
   total = reduce_block(team.member == 0 ? total * weight : 0.0F, Plus{});
-  for (int column = thread_index(); column < op.head_size; column += kThreads) {
+  for (int column = thread_index(); column < op.head_size; column += kAttentionThreads) {
     float result = 0;
     for (int other = 0; other < team.count; ++other) result += team_results[other * stride + column];
     store(static_cast<T*>(op.output)[block_index() * op.head_size + column], result / total);
@@ -107,7 +105,7 @@ void run(const CachedAttention& op, Stream stream) {
   check_head_size(op);
   with_vectors(op.dtype, {op.query, op.keys, op.values}, {op.query_stride, op.head_size},
                [&]<class T, int N> {
-                 launch(cached_attention_kernel<T, N>, op, op.rows * op.heads, kThreads, stream);
+                 launch(cached_attention_kernel<T, N>, op, op.rows * op.heads, kAttentionThreads, stream);
                });
 }
 

@@ -12,7 +12,7 @@ constexpr int kSide = 4;
 constexpr int kRows = DeltaRule::kChunk;
 constexpr int kColumns = DeltaRule::kSlice;
 constexpr int kDepth = 32;
-constexpr int kThreads = kRows * kColumns / (kSide * kSide);
+constexpr int kTeamThreads = kRows * kColumns / (kSide * kSide);
 
 // kDepth lines of kWidth values. The spare vector spreads a column over the banks.
 template <int kWidth>
@@ -22,7 +22,7 @@ using Staged = Vector<Vector<Floats<kSide>, kWidth / kSide + 1>, kDepth>;
 template <int kWidth>
 __device__ __forceinline__ void stage(Staged<kWidth>& into, Tile from, int first_term, int start) {
 #pragma unroll 8
-  for (int index = thread_index(); index < kDepth * kWidth; index += kThreads) {
+  for (int index = thread_index(); index < kDepth * kWidth; index += kTeamThreads) {
     const int row = from.column_stride == 1 ? index / kWidth : index % kDepth;
     const int column = from.column_stride == 1 ? index % kWidth : index / kDepth;
     const bool is_inside = first_term + row < from.rows && start + column < from.columns;
@@ -57,7 +57,7 @@ __device__ __forceinline__ Sums sums_of_piece(Tile left, Tile right, int first_r
 }
 
 // The matrices lie in global memory, where a barrier also makes a block's writes visible to it.
-struct Team {
+struct BlockTeam {
   DType dtype;
 
   // The stages take about twenty products, and a copy for each would be most of the program's GPU code.
@@ -78,7 +78,7 @@ struct Team {
   }
   template <class Body>
   __device__ __forceinline__ static void each(Tile tile, const Body& body) {
-    for (int index = thread_index(); index < tile.rows * tile.columns; index += kThreads)
+    for (int index = thread_index(); index < tile.rows * tile.columns; index += kTeamThreads)
       body(index / tile.columns, index % tile.columns);
     __syncthreads();
   }
@@ -86,7 +86,7 @@ struct Team {
   template <class Term, class Take>
   __device__ __forceinline__ static void sum_rows(Tile tile, const Term& term, const Take& take) {
     const int lane = thread_index() % kWarpSize;
-    for (int row = thread_index() / kWarpSize; row < tile.rows; row += kThreads / kWarpSize) {
+    for (int row = thread_index() / kWarpSize; row < tile.rows; row += kTeamThreads / kWarpSize) {
       float sum = 0;
       for (int column = lane; column < tile.columns; column += kWarpSize) sum += term(row, column);
       sum = reduce_warp(sum, Plus());
@@ -108,15 +108,15 @@ struct Team {
 };
 
 template <DeltaRule::Stage kStage>
-__global__ void __launch_bounds__(kThreads, 1) delta_rule_kernel(DeltaRule op) {
-  delta::run_task<kStage>(Team{op.dtype}, op, block_index());
+__global__ void __launch_bounds__(kTeamThreads, 1) delta_rule_kernel(DeltaRule op) {
+  delta::run_task<kStage>(BlockTeam{op.dtype}, op, block_index());
 }
 
 }  // namespace
 
 void run(const DeltaRule& op, Stream stream) {
   delta::with_stage(op.stage, [&]<DeltaRule::Stage kStage> {
-    launch(delta_rule_kernel<kStage>, op, op.tasks(), kThreads, stream);
+    launch(delta_rule_kernel<kStage>, op, op.tasks(), kTeamThreads, stream);
   });
 }
 

@@ -1,4 +1,5 @@
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/row_dropout.cuh"
 #include "kernels/cuda/vectors.cuh"
 
 namespace ringtune::cuda {
@@ -7,19 +8,16 @@ namespace {
 template <class T, int N>
 __global__ void __launch_bounds__(kMaxThreads) dropout_kernel(Dropout op) {
   const int64_t start = block_index() * op.width;
-  const uint64_t key = derive_key(op.token_keys[block_index()], op.module_key);
-  const float boost = 1 / (1 - op.probability);
+  const RowDropout dropout({op.token_keys, op.module_key, op.probability}, block_index());
   for_own_columns<N>(op.width, [&](int64_t column) {
-    const Floats<N> input = load_vector<T, N>(op.input, start + column);
-    Floats<N> output = op.add_to_output ? load_vector<T, N>(op.output, start + column) : Floats<N>{};
+    Floats<N> values = load_vector<T, N>(op.input, start + column);
+    dropout.apply(values, column);
+    if (op.add_to_output) {
+      const Floats<N> before = load_vector<T, N>(op.output, start + column);
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      // The product is not fused with the sum, so that the bits are the CPU's.
-      const float dropped =
-          __fmul_rn(input[i], survives_dropout(key, column + i, op.probability) ? boost : 0);
-      output[i] = op.add_to_output ? output[i] + dropped : dropped;
+      for (int i = 0; i < N; ++i) values[i] += before[i];
     }
-    store_vector<T, N>(op.output, start + column, output);
+    store_vector<T, N>(op.output, start + column, values);
   });
 }
 

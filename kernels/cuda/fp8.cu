@@ -7,22 +7,22 @@ namespace ringtune::cuda {
 namespace {
 
 // Each thread has several loads in flight, so that a row does not wait on one after another.
-constexpr int kVectorsPerThread = 4;
+constexpr int kVectorsInFlight = 4;
 
 // Calls body(column, values) for a thread's vectors of the block's row.
 template <class T, int N, class Body>
 __device__ __forceinline__ void for_own_vectors(const Fp8Quantize& op, const Body& body) {
   const int64_t step = int64_t{block_threads()} * N;
-  for (int64_t first = int64_t{thread_index()} * N; first < op.width; first += kVectorsPerThread * step) {
-    Vector<Floats<N>, kVectorsPerThread> values{};
+  for (int64_t first = int64_t{thread_index()} * N; first < op.width; first += kVectorsInFlight * step) {
+    Vector<Floats<N>, kVectorsInFlight> values{};
 #pragma unroll
-    for (int turn = 0; turn < kVectorsPerThread; ++turn) {
+    for (int turn = 0; turn < kVectorsInFlight; ++turn) {
       const int64_t column = first + turn * step;
       values[turn] =
           load_vector<T, N>(op.input, block_index() * op.width + (column < op.width ? column : first));
     }
 #pragma unroll
-    for (int turn = 0; turn < kVectorsPerThread; ++turn) {
+    for (int turn = 0; turn < kVectorsInFlight; ++turn) {
       if (first + turn * step < op.width) body(first + turn * step, values[turn]);
     }
   }
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1) fp8_quantize_kernel(Fp8Quantiz
 
 void run(const Fp8Quantize& op, Stream stream) {
   with_vectors(op.dtype, {op.input, op.codes}, {op.width}, [&]<class T, int N> {
-    launch(fp8_quantize_kernel<T, N>, op, op.rows, threads_for(op.width / N / kVectorsPerThread), stream);
+    launch(fp8_quantize_kernel<T, N>, op, op.rows, threads_for(op.width / N / kVectorsInFlight), stream);
   });
 }
 

@@ -5,7 +5,7 @@
 
 namespace ringtune::cuda {
 
-// One row's dropout inside another kernel.
+// One row's dropout.
 class RowDropout {
  public:
   __device__ __forceinline__ RowDropout(const DropoutMask& mask, int64_t row, bool is_used = true)
@@ -13,7 +13,7 @@ class RowDropout {
         boost_(1 / (1 - probability_)),
         key_(probability_ == 0 ? 0 : derive_key(mask.token_keys[row], mask.module_key)) {}
 
-  // `values` start at `column`. The product is not fused with a later sum, so its bits are the Dropout op's.
+  // `values` start at `column`. The product is not fused with a later sum, so its bits are the CPU's.
   template <int N>
   __device__ __forceinline__ void apply(Floats<N>& values, int64_t column) const {
     if (probability_ == 0) return;

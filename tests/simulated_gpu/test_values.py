@@ -30,6 +30,7 @@ def model(request, tmp_path_factory):
 
 def test_float32_on_one_gpu_and_resumed_on_three(model, tmp_path):
     job = {**model.options, **JOB, "eval_file": model.data, "dtype": "float32", "save_steps": 1}
+    job["report_samples"] = 1  # generating is the slowest part of a simulated run
     expected = train(tmp_path / "cpu", **job)
     one = train(tmp_path / "one", **job, **on_gpu())
     three = train(

@@ -7,6 +7,8 @@
 
 namespace ringtune {
 
+inline constexpr DType kFloat32 = DType::kFloat32;
+
 // A view of an array in the back end's memory. It converts to whichever pointer an op's field is.
 class Array {
  public:

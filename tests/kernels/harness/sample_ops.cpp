@@ -23,7 +23,6 @@ void expect_every_kind(const std::vector<Op>& ops) {
 }  // namespace
 
 std::vector<Op> sample_ops(DType dtype, const SampleShape& shape, const MakeArray& make_array) {
-  constexpr DType kFloat32 = DType::kFloat32;
   const int64_t width = shape.width;
   const int64_t rows = shape.skipped_rows + shape.filled_rows;
   const int64_t count = rows * width;

@@ -6,8 +6,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
-
 using Levels = std::span<const float>;
 Levels signed_levels() { return Levels(adamw_levels()).first(256); }
 Levels unsigned_levels() { return Levels(adamw_levels()).last(256); }

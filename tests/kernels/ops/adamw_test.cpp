@@ -4,8 +4,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
-
 struct State {
   Values parameters;
   Values gradients;

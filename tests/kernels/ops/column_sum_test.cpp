@@ -3,8 +3,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
-
 enum class Of { kBias, kRmsNormGain, kLayerNormGain };
 
 class ColumnSumTest : public OpTest {

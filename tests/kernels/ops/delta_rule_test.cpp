@@ -5,7 +5,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
 using Row = std::span<double>;
 
 double dot(Row left, Row right) {

@@ -4,7 +4,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
 constexpr float kEpsilon = 1e-5F;
 // A float32 sum, and the GPU's rsqrtf, which may be 2 units in the last place off.
 constexpr double kError = 16 * kRoundoff;

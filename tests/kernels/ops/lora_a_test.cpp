@@ -6,7 +6,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
 constexpr float kProbability = 0.3F;
 constexpr int64_t kGap = 3;  // after each token's ranks
 constexpr double kUntouched = 64;

@@ -5,8 +5,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
-
 Values levels() { return {nf4_tables().levels.begin(), nf4_tables().levels.end()}; }
 Values scale_levels() { return {nf4_tables().scale_levels.begin(), nf4_tables().scale_levels.end()}; }
 

@@ -3,7 +3,6 @@
 namespace ringtune {
 namespace {
 
-constexpr DType kFloat32 = DType::kFloat32;
 constexpr float kEpsilon = 0.01F;
 
 struct Layout {
