@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer, models, pre_tokenizers
 
+from benchmarks.byte_tokenizer import byte_tokenizer
 from benchmarks.contenders import ALL_BLOCKS, execute, idle_bytes
 
 PROGRAM = "build/ringtune"
@@ -95,14 +95,9 @@ GRID_JOBS: dict[str, tuple[bool, int, int, Config]] = {
 
 
 def write_model(folder: Path, config: Config) -> Path:
-    """With a token for each byte, so that a text's length is its count of tokens."""
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps({**config, "eos_token_id": 256}))
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.add_special_tokens(["</s>"])
-    tokenizer.save(str(folder / "tokenizer.json"))
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
     return folder
 
 

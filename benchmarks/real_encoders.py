@@ -1,6 +1,6 @@
 """Trains real encoders on published data sets, and prints their scores.
 
-Usage: real_encoders.py JOB FOLDER
+Usage: real_encoders.py JOB FOLDER [SEED]
 
     stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example
     goemotions   roberta-base with LoRA on a part of GoEmotions, here and in the Python stack
@@ -30,7 +30,7 @@ def train(out: Path, **options: object) -> dict[str, Any]:
     return {"train_seconds": summary["train_seconds"], **summary["last_evaluation"]}
 
 
-def stsb(folder: Path, scratch: Path) -> None:
+def stsb(folder: Path, scratch: Path, seed: int) -> None:
     found = train(
         scratch / "out",
         model_name_or_path="google-bert/bert-base-cased",
@@ -45,6 +45,7 @@ def stsb(folder: Path, scratch: Path) -> None:
         global_batch_size=32,
         learning_rate=2e-5,
         num_train_epochs=3,
+        seed=seed,
     )
     print({key: found[key] for key in ("eval_pearson", "eval_spearman", "train_seconds")})
 
@@ -56,7 +57,7 @@ def emotions(path: Path, count: int) -> list[dict[str, Any]]:
     ]
 
 
-def goemotions(folder: Path, scratch: Path) -> None:
+def goemotions(folder: Path, scratch: Path, seed: int) -> None:
     """Both sides start from one adapter and take the rows in one order. Their dropout masks differ."""
     import torch
     from peft import LoraConfig, get_peft_model
@@ -69,7 +70,7 @@ def goemotions(folder: Path, scratch: Path) -> None:
     }
     for split, own in rows.items():
         write_rows(scratch / f"{split}.jsonl", own)
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     base = AutoModelForSequenceClassification.from_pretrained(
         name, num_labels=EMOTIONS, problem_type="multi_label_classification"
     )
@@ -86,6 +87,7 @@ def goemotions(folder: Path, scratch: Path) -> None:
         task="multi_label",
         load_in_4bit=False,
         shuffle=False,
+        seed=seed,
         threshold=THRESHOLD,
         train_file=scratch / "train.jsonl",
         eval_file=scratch / "eval.jsonl",
@@ -111,6 +113,7 @@ def goemotions(folder: Path, scratch: Path) -> None:
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
+        seed=seed,
         **SETTINGS,
     )
     trainer = Trainer(model, arguments, train_dataset=encoded(rows["train"]), processing_class=tokenizer)
@@ -126,5 +129,6 @@ def goemotions(folder: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    job = {"stsb": stsb, "goemotions": goemotions}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as temporary:
-        {"stsb": stsb, "goemotions": goemotions}[sys.argv[1]](Path(sys.argv[2]), Path(temporary))
+        job(Path(sys.argv[2]), Path(temporary), int(sys.argv[3]) if sys.argv[3:] else 42)

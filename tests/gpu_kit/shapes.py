@@ -5,13 +5,11 @@ import random
 import string
 from dataclasses import dataclass
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
+from benchmarks.byte_tokenizer import EOS, byte_tokenizer
 from benchmarks.contenders import ALL_BLOCKS
 
 ROWS_PER_STEP = 4
 LORA_RANK = 16
-EOS = "</s>"
 GENERATED_ROWS = 32
 # Of the speed jobs. The first two are the plans that the Python stack is timed beside.
 SETTINGS = {
@@ -130,16 +128,6 @@ def write_model(shape, folder):
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": EOS}))
     byte_tokenizer().save(str(folder / "tokenizer.json"))
     return folder
-
-
-def byte_tokenizer():
-    """A token for each byte, so that a text's length is its count of tokens."""
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([EOS])
-    return tokenizer
 
 
 def write_rows(shape, path, steps):

@@ -8,6 +8,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoConfig, BitsAndBytesConfig, Trainer, TrainingArguments
 
+from benchmarks.python_stack import keep_compute_dtype
 from tests.support.architectures import PAD_ID
 from tests.support.program import Result
 from tests.support.tiny import model_class
@@ -71,10 +72,7 @@ def load(
         )
         if load_in_4bit:
             round_experts(base, bnb_4bit_use_double_quant)
-    # In evaluation mode bitsandbytes would switch to a bfloat16 kernel on some processors.
-    for module in base.modules():
-        if hasattr(module, "support_avx512bf16_for_cpu"):
-            module.support_avx512bf16_for_cpu = False
+    keep_compute_dtype(base)
     return (PeftModel.from_pretrained(base, adapter, is_trainable=True) if adapter else base).train()
 
 
