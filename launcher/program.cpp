@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "build_info.h"
-#include "core/support/files.h"
+#include "core/support/environment.h"
 #include "core/support/log.h"
 #include "distributed/collectives/explain.h"
 #include "distributed/collectives/nccl.h"

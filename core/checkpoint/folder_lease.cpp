@@ -8,6 +8,7 @@
 
 #include "core/support/activity.h"
 #include "core/support/digest.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
 #include "core/support/own_files.h"

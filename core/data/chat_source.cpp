@@ -1,6 +1,7 @@
 #include "core/data/chat_source.h"
 
 #include "core/support/encoding.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 
 namespace ringtune {

@@ -42,7 +42,8 @@ class Chooser {
     if (const std::string rejected = first_of(kRejected); !predicts_ && !rejected.empty())
       reject_preference(rejected, place_);
     // predict leaves out a chat's last answer.
-    if (predicts_ && has("chosen")) return {Kind::kMessages, named("chosen")};
+    if (predicts_ && has("chosen"))
+      return {.kind = Kind::kMessages, .input = named("chosen"), .is_chosen_chat = true};
     if (predicts_) reject_columns("do not include text, prompt or instruction", "prompt_column");
     reject_columns("are not text, messages, prompt and completion, or instruction and output",
                    "text_column or messages_column, or with prompt_column and completion_column");

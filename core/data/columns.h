@@ -26,6 +26,7 @@ struct ColumnChoice {
   std::string rejected;
   std::string verdict;
   std::vector<std::string> in_template;  // the columns that prompt_template has put into the input
+  bool is_chosen_chat = false;           // to predict: for lack of a prompt, the input is a pair's first chat
 
   bool is_preference() const { return !rejected.empty() || !verdict.empty(); }
 };

@@ -259,6 +259,8 @@ PromptEncoder::PromptEncoder(DataOptions options, const DataRequest& request, co
       encoder_(std::make_shared<RowEncoder>(model, rules_for(options_, request, model))) {}
 
 std::vector<TokenId> PromptEncoder::encode(const std::string& row) const {
+  if (std::ssize(row) > kMaxRowBytes)
+    reject("{} is longer than {}.", kSinglePrompt, format_bytes(kMaxRowBytes));
   const MemoryFile file(row);
   DataOptions options = options_;
   options.predict_file = {file.path()};

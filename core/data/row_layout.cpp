@@ -113,7 +113,7 @@ std::vector<std::string> columns_to_join(const DataOptions& options) {
 
 // To predict, a pair without a prompt column must be two chats, whose last messages are then left out.
 void require_chats_in_pair(const Record& record, const ColumnChoice& choice, const std::string& place) {
-  if (choice.kind != Kind::kMessages || choice.is_named || ascii_lower(choice.input) != "chosen") return;
+  if (!choice.is_chosen_chat) return;
   const Cell& cell = *only_cell(record, choice.input, place);
   if (!cell.is_empty() && !holds_messages(cell) && !cell.text.starts_with('['))
     reject("{}: the row has answers, but no prompt to answer. Name its column with prompt_column.", place);

@@ -4,6 +4,7 @@
 
 #include "core/hub/model_repo.h"
 #include "core/hub/names.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/words.h"
 

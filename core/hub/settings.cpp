@@ -8,6 +8,7 @@
 
 #include "core/hub/names.h"
 #include "core/support/encoding.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/words.h"
 

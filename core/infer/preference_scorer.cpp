@@ -39,12 +39,8 @@ Example PreferenceScorer::mismatched_example(const Batch& batch, int64_t place) 
   return setting_.inference.task.example_of(row);
 }
 
-std::vector<RowScores> PreferenceScorer::scores_of(std::span<const Example> examples,
-                                                   bool is_lora_zero) const {
-  Compute compute = setting_.inference.compute;
-  compute.is_lora_zero = is_lora_zero;
-  const Inference inference{compute, setting_.inference.model, setting_.inference.task,
-                            setting_.inference.plan};
+std::vector<RowScores> PreferenceScorer::scores_of(const Inference& inference,
+                                                   std::span<const Example> examples) const {
   std::vector<RowScores> all(examples.size());
   setting_.plans.attempt([&] {
     const c10::NoGradGuard keep_nothing;
@@ -70,9 +66,12 @@ void PreferenceScorer::add_reference(const Batch& batch, std::span<Scored> rows)
     examples.push_back(setting_.inference.task.example_of(batch.data.row(batch.rows[scored.place])));
     if (needs_.kl) mismatched.push_back(mismatched_example(batch, scored.place));
   }
-  const bool is_lora_zero = setting_.frozen != nullptr && setting_.frozen->is_lora_zero();
-  const std::vector<RowScores> own = scores_of(examples, is_lora_zero);
-  const std::vector<RowScores> others = scores_of(mismatched, is_lora_zero);
+  Compute compute = setting_.inference.compute;
+  compute.is_lora_zero = setting_.frozen != nullptr && setting_.frozen->is_lora_zero();
+  const Inference reference{compute, setting_.inference.model, setting_.inference.task,
+                            setting_.inference.plan};
+  const std::vector<RowScores> own = scores_of(reference, examples);
+  const std::vector<RowScores> others = scores_of(reference, mismatched);
   for (size_t index = 0; index < lacking.size(); ++index) {
     const double second = examples[index].fork.start > 0 ? own[index].answers[1].score : NAN;
     lacking[index]->row.reference = {own[index].answers[0].score,
@@ -100,10 +99,11 @@ std::vector<PreferenceScorer::Scored> PreferenceScorer::score(const Batch& batch
              })) {
     setting_.frozen->in_place_of_trained_values([&] { add_reference(batch, rows); });
   }
-  for (size_t index = 0; const RowScores& found : scores_of(mismatched))
+  for (size_t index = 0; const RowScores& found : scores_of(setting_.inference, mismatched))
     rows[index++].mismatched = found.answers[0].score;
   if (role != Role::kEvaluation) return rows;
-  for (size_t index = 0; const RowScores& found : scores_of(examples)) rows[index++].scores = found;
+  for (size_t index = 0; const RowScores& found : scores_of(setting_.inference, examples))
+    rows[index++].scores = found;
   return rows;
 }
 

@@ -60,7 +60,7 @@ class PreferenceScorer {
   Batch evaluation_batch() const;
   bool lacks_reference(const std::array<double, 2>& scores) const;
   Example mismatched_example(const Batch& batch, int64_t place) const;
-  std::vector<RowScores> scores_of(std::span<const Example> examples, bool is_lora_zero = false) const;
+  std::vector<RowScores> scores_of(const Inference& inference, std::span<const Example> examples) const;
   void add_reference(const Batch& batch, std::span<Scored> rows) const;
   std::vector<Scored> score(const Batch& batch, std::span<const size_t> places, Role role) const;
   std::optional<std::vector<Scored>> score_share(const Batch& batch, Role role) const;

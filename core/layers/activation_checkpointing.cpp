@@ -24,12 +24,11 @@ Tensor keeping_nothing(const Function& function, const Tensors& inputs) {
 
 // Calls visit(what cuts a tensor to the tile, work on that tile, the tile's inputs) for each tile.
 template <class Visit>
-void for_each_tile(const Pass& pass, const Tensors& values, const std::vector<int64_t>& ends,
-                   const TileWork& work, const Visit& visit) {
-  for (size_t index = 0; index < ends.size(); ++index) {
-    const int64_t first = index > 0 ? ends[index - 1] : 0;
+void for_each_tile(const Pass& pass, const Tensors& values, int64_t tile_tokens, const TileWork& work,
+                   const Visit& visit) {
+  for (int64_t first = 0; first < values.front().size(0); first += tile_tokens) {
     const auto tile_of = [&](const Tensor& whole) {
-      return whole.defined() ? whole.slice(0, first, ends[index]) : whole;
+      return whole.defined() ? whole.slice(0, first, first + tile_tokens) : whole;
     };
     const PackedSequences tokens{.dropout_keys = tile_of(pass.tokens.dropout_keys),
                                  .balance = pass.tokens.balance,
@@ -70,23 +69,21 @@ Tensor BlockRunner::run(const Tensors& inputs, const Function& block) {
 Tensor in_tiles(const Pass& pass, const Tensors& inputs, const TileWork& work) {
   const int64_t tokens = inputs.front().size(0);
   if (pass.tile_tokens == 0 || tokens <= pass.tile_tokens) return work(pass, inputs);
-  std::vector<int64_t> ends;
-  for (int64_t first = 0; first < tokens; first += pass.tile_tokens) ends.push_back(first + pass.tile_tokens);
-  return recomputed_in_tiles(pass, inputs, ends, work);
+  return recomputed_in_tiles(pass, inputs, pass.tile_tokens, work);
 }
 
-Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, const std::vector<int64_t>& ends,
+Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, int64_t tile_tokens,
                            const TileWork& work) {
   const Kept kept(inputs);
   const Tensor output = pass.compute.empty(inputs.front().sizes());
-  for_each_tile(pass, kept.values, ends, work,
+  for_each_tile(pass, kept.values, tile_tokens, work,
                 [&](const auto& tile_of, const Function& tile, const Tensors& slices) {
                   tile_of(output).copy_(keeping_nothing(tile, slices));
                 });
 
   return with_backward(inputs, {output}, /*has_parameters=*/true, [=](const Tensors& gradients) {
     Tensors grad_inputs(kept.values.size());
-    for_each_tile(pass, kept.values, ends, work,
+    for_each_tile(pass, kept.values, tile_tokens, work,
                   [&](const auto& tile_of, const Function& tile, const Tensors& slices) {
                     const Tensors found = backward_through(tile, slices, kept.tracked, tile_of(gradients[0]));
                     for (size_t i = 0; i < found.size(); ++i) {

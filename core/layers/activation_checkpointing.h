@@ -32,9 +32,9 @@ class BlockRunner {
 
 using TileWork = std::function<Tensor(const Pass&, const Tensors&)>;
 
-// work(pass, inputs) on each tile of tokens in turn, where tile i ends at ends[i]. It keeps only the inputs,
-// and runs again in the backward pass. The result has the shape of the first input.
-Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, const std::vector<int64_t>& ends,
+// work(pass, inputs) on each tile of tokens in turn. It keeps only the inputs, and runs again in the
+// backward pass. The result has the shape of the first input.
+Tensor recomputed_in_tiles(const Pass& pass, const Tensors& inputs, int64_t tile_tokens,
                            const TileWork& work);
 
 // The same for work that treats each token alone, if the pass has more tokens than its tile.

@@ -53,13 +53,13 @@ std::pair<Tensor, Tensor> convolve(const GatedDeltaNet& layer, const Compute& co
     const Tensor window = at::cat({before.slice(1, 1), qkv.unsqueeze(1)}, 1);
     return {window.mul(layer.conv1d.tracked().squeeze(1).t()).sum(1).to(qkv.scalar_type()), window};
   }
+  const Tensor convolved = causal_conv(compute, layer.conv1d, qkv, sequences.positions);
+  if (access.states == nullptr) return {convolved, Tensor()};
+  const Tensor last_tokens = sequences.offsets.device.slice(0, 1).sub(1);
   Tensors last;
-  for (int64_t distance = taps - 1; access.states != nullptr && distance >= 0; --distance)
-    last.push_back(
-        earlier_rows(qkv, sequences.positions, sequences.offsets.device.slice(0, 1).sub(1), distance)
-            .unsqueeze(1));
-  return {causal_conv(compute, layer.conv1d, qkv, sequences.positions),
-          last.empty() ? Tensor() : at::cat(last, 1)};
+  for (int64_t distance = taps - 1; distance >= 0; --distance)
+    last.push_back(earlier_rows(qkv, sequences.positions, last_tokens, distance).unsqueeze(1));
+  return {convolved, at::cat(last, 1)};
 }
 
 Tensor mix(const GatedDeltaNet& layer, const Pass& pass, const Tensors& inputs,
@@ -93,7 +93,7 @@ Tensor GatedDeltaNet::operator()(const Pass& pass, const Tensor& qkv, const Tens
     return mix(*this, tile, inputs, all);
   };
   if (all.cached.states != nullptr) return work(pass, {gate, qkv, rates});
-  return recomputed_in_tiles(pass, {gate, qkv, rates}, {gate.size(0)}, work);
+  return recomputed_in_tiles(pass, {gate, qkv, rates}, gate.size(0), work);
 }
 
 BlockCost GatedDeltaNet::cost() const {

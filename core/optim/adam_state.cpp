@@ -1,6 +1,6 @@
 #include "core/optim/adam_state.h"
 
-#include "core/support/files.h"
+#include "core/support/environment.h"
 
 namespace ringtune {
 namespace {

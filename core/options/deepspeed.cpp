@@ -4,6 +4,7 @@
 
 #include "core/options/foreign_keys.h"
 #include "core/options/value_words.h"
+#include "core/support/environment.h"
 
 namespace ringtune {
 namespace {

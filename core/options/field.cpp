@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "core/options/options.h"
-#include "core/support/files.h"
+#include "core/support/environment.h"
 #include "core/support/units.h"
 #include "core/support/words.h"
 

@@ -6,6 +6,7 @@
 
 #include "core/options/settings.h"
 #include "core/options/table.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 
 namespace ringtune {

@@ -14,6 +14,7 @@
 #include "core/options/settle.h"
 #include "core/options/suggest.h"
 #include "core/options/table.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 
 namespace ringtune {

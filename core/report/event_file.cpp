@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 
+#include "core/support/environment.h"
+
 namespace ringtune {
 namespace {
 

@@ -3,6 +3,7 @@
 #include "core/hub/names.h"
 #include "core/hub/retry.h"
 #include "core/support/digest.h"
+#include "core/support/environment.h"
 
 namespace ringtune {
 

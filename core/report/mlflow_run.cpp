@@ -10,6 +10,7 @@
 #include "core/checkpoint/output_folder.h"
 #include "core/report/mlflow_client.h"
 #include "core/support/digest.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
 

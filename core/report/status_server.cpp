@@ -14,8 +14,8 @@
 #include <deque>
 #include <thread>
 
+#include "core/support/environment.h"
 #include "core/support/error.h"
-#include "core/support/files.h"
 
 namespace ringtune {
 namespace {

@@ -1,7 +1,6 @@
 #include "core/support/files.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,25 +24,6 @@ Path partial_name(const Path& path) {
 }
 
 }  // namespace
-
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
-std::string expand_home(const std::string& path) {
-  if (path != "~" && !path.starts_with("~/")) return path;
-  if (const std::optional<std::string> home = environment("HOME")) return *home + path.substr(1);
-  const passwd* user = getpwuid(getuid());
-  if (user == nullptr) reject("HOME is not set, so {} has no meaning. Set HOME.", path);
-  return user->pw_dir + path.substr(1);
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "an unnamed host";
-}
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 

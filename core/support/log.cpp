@@ -11,7 +11,7 @@
 
 #include "core/support/backlog.h"
 #include "core/support/clock.h"
-#include "core/support/files.h"
+#include "core/support/environment.h"
 #include "core/support/units.h"
 #include "core/support/warnings.h"
 
@@ -28,7 +28,11 @@ std::atomic last_output = std::chrono::steady_clock::now();
 bool is_quiet = false;
 bool status_is_showing = false;
 
-bool is_terminal(int descriptor) { return isatty(descriptor) != 0 && environment("TERM") != "dumb"; }
+// Read at the start, because the watchdog's thread may log while MPI_Init is changing the environment.
+const bool terminal_is_dumb = environment("TERM") == "dumb";
+const bool colour_is_unwanted = environment("NO_COLOR").has_value();
+
+bool is_terminal(int descriptor) { return isatty(descriptor) != 0 && !terminal_is_dumb; }
 
 bool on_terminal() { return is_terminal(STDERR_FILENO); }
 
@@ -96,7 +100,7 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-bool takes_colour(int descriptor) { return is_terminal(descriptor) && !environment("NO_COLOR"); }
+bool takes_colour(int descriptor) { return is_terminal(descriptor) && !colour_is_unwanted; }
 
 double silent_seconds() { return seconds_since(last_output.load()); }
 

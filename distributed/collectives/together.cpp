@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/support/environment.h"
 #include "distributed/collectives/explain.h"
 
 namespace ringtune {

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "core/support/activity.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "core/support/memory_file.h"

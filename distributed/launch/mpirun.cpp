@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "build_info.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "distributed/launch/launchers.h"

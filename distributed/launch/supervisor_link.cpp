@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "core/support/activity.h"
-#include "core/support/files.h"
+#include "core/support/environment.h"
 
 namespace ringtune {
 namespace {

@@ -10,7 +10,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/support/files.h"
+#include "core/support/environment.h"
 #include "core/support/log.h"
 #include "distributed/collectives/together.h"
 #include "distributed/placement/binding.h"

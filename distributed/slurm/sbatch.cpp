@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
 #include "distributed/launch/capture.h"

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <vector>
 
+#include "core/support/environment.h"
 #include "core/support/files.h"
 #include "core/support/numbers.h"
 #include "distributed/launch/launchers.h"

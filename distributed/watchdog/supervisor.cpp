@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "core/support/digest.h"
+#include "core/support/environment.h"
 #include "core/support/log.h"
 #include "distributed/launch/mpirun.h"
 #include "distributed/launch/supervisor_link.h"

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <future>
 
+#include "core/support/environment.h"
 #include "core/support/log.h"
 #include "distributed/collectives/together.h"
 #include "distributed/watchdog/coordinator.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/options/output_options.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
 #include "core/support/units.h"

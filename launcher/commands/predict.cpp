@@ -4,6 +4,7 @@
 #include "core/options/data_options.h"
 #include "core/options/output_options.h"
 #include "core/support/activity.h"
+#include "core/support/environment.h"
 #include "core/support/log.h"
 #include "core/support/units.h"
 #include "distributed/collectives/together.h"

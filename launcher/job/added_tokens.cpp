@@ -3,6 +3,7 @@
 #include "core/data/chat_source.h"
 #include "core/options/data_options.h"
 #include "core/options/model_options.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 #include "core/text/tokenizer_settings.h"
 #include "models/families.h"

@@ -14,6 +14,7 @@
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
 #include "core/support/clock.h"
+#include "core/support/environment.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/job_generation.h"
 #include "launcher/job/shortage.h"

@@ -5,6 +5,7 @@
 #include "core/options/evaluation_options.h"
 #include "core/options/model_options.h"
 #include "core/options/output_options.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 #include "core/support/log.h"
 #include "core/support/ordered_json.h"

@@ -14,6 +14,7 @@
 #include "core/options/output_options.h"
 #include "core/options/peft_options.h"
 #include "core/support/activity.h"
+#include "core/support/environment.h"
 #include "core/tensor_files/result_writer.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/result_files.h"

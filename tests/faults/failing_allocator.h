@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/support/environment.h"
 #include "core/support/files.h"
 #include "kernels/device.h"
 #include "kernels/devices/cpu_allocator.h"

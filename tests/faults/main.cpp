@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "core/support/files.h"
+#include "core/support/environment.h"
 #include "kernels/devices/cpu_device.h"
 #include "launcher/program.h"
 #include "tests/faults/failing_allocator.h"

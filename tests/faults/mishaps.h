@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/support/activity.h"
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "kernels/device.h"

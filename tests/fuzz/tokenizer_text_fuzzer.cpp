@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "core/support/environment.h"
 #include "core/text/tokenizer.h"
 #include "core/text/utf8.h"
 #include "tests/fuzz/fuzzing.h"

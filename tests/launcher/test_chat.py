@@ -50,9 +50,11 @@ def test_it_remembers_until_it_is_cleared_and_stores_nothing(adapter, tmp_path):
     assert sorted(tmp_path.rglob("*")) == cached
 
 
-def test_a_line_that_is_too_long_is_left_out(adapter):
-    process = talk("tune " * 200 + "\nstep\n", adapter=adapter)
+@pytest.mark.parametrize("words", [200, 14_000_000], ids=["for the model", "for a row"])
+def test_a_line_that_is_too_long_is_left_out(words, adapter):
+    process = talk("tune " * words + "\nstep\n", adapter=adapter)
     assert (process.stdout, process.stderr.count("That line is left out")) == ("node\n", 1)
+    assert "/proc/" not in process.stderr
 
 
 def test_it_answers_before_the_input_ends(adapter):

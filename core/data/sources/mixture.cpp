@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/options/value_words.h"
+#include "core/support/environment.h"
 #include "core/support/json.h"
 #include "core/support/words.h"
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "core/support/environment.h"
 #include "core/support/error.h"
 #include "core/support/log.h"
 

@@ -4,6 +4,7 @@
 #include "core/options/foreign_keys.h"
 #include "core/options/parse.h"
 #include "core/options/table.h"
+#include "core/support/environment.h"
 #include "core/support/units.h"
 #include "core/support/words.h"
 #include "tests/support/helpers.h"
