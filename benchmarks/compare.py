@@ -123,8 +123,8 @@ def main() -> None:
             print(f"\n{name}: skipped, since {given.data} has no {benchmark.file}")
             continue
         with tempfile.TemporaryDirectory() as scratch:
-            has_pairs = benchmark.read is chat_pairs
-            contest = (PairContest if has_pairs else Contest)(benchmark, given, Path(scratch))
+            kind = PairContest if benchmark.read is chat_pairs else Contest
+            contest = kind(benchmark, given, Path(scratch))
             print(
                 f"\n{name}: {benchmark.model}, steps of {benchmark.batch} rows and {contest.tokens} tokens",
                 flush=True,
@@ -136,8 +136,7 @@ def main() -> None:
             elif given.profile:
                 print_profile(contest)
             else:
-                names = [name for name in given.contenders if not (has_pairs and name == "limit")]
-                compare(contest, names, given.rounds)
+                compare(contest, given.contenders, given.rounds)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 Nothing is padded or recomputed, and the head sees targets only. The shapes come from transformers' model.
 So that no trainer can beat it with these libraries, projections of one input are one product. Each product
 counts at its fastest: with its operands in the cache, on a step's tokens or half, by the better library.
+A pair's prompt counts once, and its reference is one more forward pass, without LoRA.
 
 Usage: limit.py JOB.json   Prints one JSON object.
 """
@@ -65,30 +66,31 @@ def linear(tokens: int, inputs: int, outputs: int, *, trained: bool, goes_back: 
     return products
 
 
-def adapted(tokens: int, inputs: int, outputs: list[int], goes_back: bool) -> list[Product]:
+def adapted(tokens: int, inputs: int, outputs: list[int], goes_back: bool, trains: bool) -> list[Product]:
+    frozen = linear(tokens, inputs, sum(outputs), trained=False, goes_back=goes_back and trains)
+    if not trains:
+        return frozen
     return [
-        *linear(tokens, inputs, sum(outputs), trained=False, goes_back=goes_back),
+        *frozen,
         *linear(tokens, inputs, LORA_RANK * len(outputs), trained=True, goes_back=goes_back),
         *(product for own in outputs for product in linear(tokens, LORA_RANK, own, trained=True)),
     ]
 
 
-def attention(config: Any, queries: int, keys: int, causal: bool) -> list[Product]:
+def attention(config: Any, queries: int, keys: int, causal: bool, trains: bool) -> list[Product]:
+    """Causal queries are the last of the keys."""
     heads = config.num_attention_heads
     size = getattr(config, "head_dim", None) or config.hidden_size // heads
     products = []
     for first in range(0, queries, QUERY_TILE):
         tile = min(QUERY_TILE, queries - first)
-        seen = first + (tile + 1) // 2 if causal else keys
-        products += 2 * [
-            Product(tile, size, seen, "right", heads),
-            Product(tile, seen, size, "", heads),
-            Product(seen, tile, size, "left", heads),
-        ]
+        seen = keys - queries + first + (tile + 1) // 2 if causal else keys
+        forward = [Product(tile, size, seen, "right", heads), Product(tile, seen, size, "", heads)]
+        products += 2 * [*forward, Product(seen, tile, size, "left", heads)] if trains else forward
     return products
 
 
-def products_of(model: Any, rows: list[Row]) -> Counter[Product]:
+def products_of(model: Any, rows: list[Row], trains: bool = True) -> Counter[Product]:
     config = model.config
     sources = [len(row["input_ids"]) for row in rows]
     decoded = [len(row.get("labels") or row["input_ids"]) for row in rows]
@@ -113,11 +115,11 @@ def products_of(model: Any, rows: list[Row]) -> Counter[Product]:
             fused.setdefault(group, []).append(module.out_features)
         elif name.endswith("_attn"):
             causal = name.endswith("self_attn") and not reads_source
-            for queries, keys in zip(own, own if causal else sources, strict=True):
-                products.update(attention(config, queries, keys, causal))
+            for row, queries, keys in zip(rows, own, own if causal else sources, strict=True):
+                products.update(attention(config, queries, keys + row.get("follows", 0), causal, trains))
 
     for (_, _, tokens, inputs, goes_back), sides in fused.items():
-        products.update(adapted(tokens, inputs, sides, goes_back))
+        products.update(adapted(tokens, inputs, sides, goes_back, trains))
 
     width = config.hidden_size
     if "label" in rows[0]:
@@ -126,8 +128,22 @@ def products_of(model: Any, rows: list[Row]) -> Counter[Product]:
     else:
         skipped = 0 if config.is_encoder_decoder else 1
         targets = sum(label != -100 for row in rows for label in row["labels"][skipped:])
-        products.update(linear(targets, width, config.vocab_size, trained=False))
+        products.update(linear(targets, width, config.vocab_size, trained=False, goes_back=trains))
     return products
+
+
+def products_of_step(model: Any, rows: list[Row]) -> Counter[Product]:
+    if "chosen_ids" not in rows[0]:
+        return products_of(model, rows)
+    branches = []
+    for pair in rows:
+        answer = [label for label in pair["rejected_labels"] if label != -100]
+        prompt_tokens = len(pair["rejected_labels"]) - len(answer)
+        branches += [
+            {"input_ids": pair["chosen_ids"], "labels": pair["chosen_labels"]},
+            {"input_ids": answer, "labels": answer, "follows": prompt_tokens},
+        ]
+    return products_of(model, branches) + products_of(model, branches, trains=False)
 
 
 @functools.cache
@@ -153,7 +169,7 @@ def limit(job: dict[str, Any]) -> dict[str, Any]:
     with torch.device("meta"):
         model = AutoModel.from_config(AutoConfig.from_pretrained(job["model"]))
     rows, batch = job["rows"], job["global_batch_size"]
-    steps = [products_of(model, rows[first : first + batch]) for first in range(0, len(rows), batch)]
+    steps = [products_of_step(model, rows[first : first + batch]) for first in range(0, len(rows), batch)]
     return {
         "step_flops": [sum(product.flops() * times for product, times in step.items()) for step in steps],
         "step_seconds": [
