@@ -293,7 +293,7 @@ void multiply_with_avx2(const TileProduct& product, bool right_is_transposed, in
   }
 }
 
-void sum_over_tokens_with_avx2(const TileProduct& whole, int threads) {
+void sum_over_tokens_with_avx2(const TileProduct& whole, [[maybe_unused]] int threads) {
   const Strips strips(whole.columns, kSumsInCache / whole.rows / kColumns * kColumns);
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
   for (int64_t strip = 0; strip < strips.count(); ++strip) {
