@@ -7,6 +7,7 @@
 #include <array>
 #include <vector>
 
+#include "kernels/cpu/strips.h"
 #include "kernels/ops/dtype.h"
 
 namespace ringtune::cpu {
@@ -16,10 +17,13 @@ constexpr int64_t kLanes = 8;
 // The sums of so many rows and columns fill the registers.
 constexpr int kRows = 6;
 constexpr int64_t kColumns = 2 * kLanes;
+static_assert(kColumns == Strips::kPanelColumns);
 // A block of the right operand has at most these sides, and stays in the second-level cache.
 constexpr int64_t kBlockInner = 576;
 constexpr int64_t kBlockColumns = 96;
-constexpr int64_t kFewestRowsPerTask = 32 * int64_t{kRows};
+// Each task packs its own block, which would not pay for fewer rows.
+constexpr int64_t kFewestRowsPerTask = 16 * int64_t{kRows};
+constexpr int64_t kTokensPerTask = 8 * int64_t{kRows};
 // Half of the first-level cache.
 constexpr int64_t kSumsInCache = 4096;
 
@@ -163,29 +167,36 @@ void multiply_panels(const TileProduct& whole, int64_t panel_step) {
   }
 }
 
-// One thread's share, which is at most a block wide.
-void multiply_strip(const TileProduct& strip, bool right_is_transposed) {
+// Copies the right operand, from row `first` of it on, into panels in memory that the thread keeps.
+[[gnu::target("avx2,fma")]] Matrix packed(Matrix right, int64_t first, int64_t inner, int64_t columns,
+                                          const Avx2Options& options) {
   struct alignas(64) Line {
     std::array<float, kColumns> values;
   };
-  thread_local std::vector<Line> lines(kBlockInner * kBlockColumns / kColumns);
+  thread_local std::vector<Line> lines;
+  const int64_t count = inner * divide_up(columns, kColumns);
+  if (std::ssize(lines) < count) lines = std::vector<Line>(count);
   float* panels = lines.front().values.data();
+  if (options.is_transposed) {
+    pack_transposed(panels, right.from(0, first), inner, columns);
+  } else {
+    pack(panels, right.from(first), inner, columns);
+  }
+  if (const float scale = options.scale; scale != 1) {
+    for (int64_t index = 0; index < count * kColumns; ++index) panels[index] *= scale;
+  }
+  return {panels, kColumns};
+}
+
+// One task, which is at most a block wide.
+void multiply_strip(const TileProduct& strip, const Avx2Options& options) {
   const int64_t step = divide_up(strip.inner, divide_up(strip.inner, kBlockInner) * kLanes) * kLanes;
   for (int64_t first = 0; first < strip.inner; first += step) {
     const int64_t inner = std::min(step, strip.inner - first);
-    if (right_is_transposed) {
-      pack_transposed(panels, strip.right.from(0, first), inner, strip.columns);
-    } else {
-      pack(panels, strip.right.from(first), inner, strip.columns);
-    }
-    multiply_panels({strip.result,
-                     strip.left.from(0, first),
-                     {panels, kColumns},
-                     strip.rows,
-                     inner,
-                     strip.columns,
-                     strip.adds || first > 0},
-                    inner * kColumns);
+    multiply_panels(
+        {strip.result, strip.left.from(0, first), packed(strip.right, first, inner, strip.columns, options),
+         strip.rows, inner, strip.columns, strip.adds || first > 0},
+        inner * kColumns);
   }
 }
 
@@ -219,7 +230,7 @@ template <bool kIsWhole>
 // The long operand passes through the registers once, in the order in which it lies, and the sums stay in the
 // cache. Going down its columns would be slow, since rows of 512 or 1024 floats share a few sets of the
 // cache.
-[[gnu::target("avx2,fma"), gnu::flatten]] void sum_strip(const TileProduct& strip) {
+[[gnu::target("avx2,fma"), gnu::flatten]] void sum_strip(const TileProduct& strip, Avx2Options options) {
   alignas(64) std::array<float, kSumsInCache> sums{};
   const auto panel_at = [&](int64_t column) { return Matrix{sums.data() + column * strip.rows, kColumns}; };
   for (int64_t token = 0; token < strip.inner; token += kRows) {
@@ -235,31 +246,40 @@ template <bool kIsWhole>
   }
   for (int64_t column = 0; column < strip.columns; column += kColumns) {
     const int64_t width = std::min(kColumns, strip.columns - column);
-    for (int64_t row = 0; row < strip.rows; ++row)
-      std::copy_n(panel_at(column)[row], width, strip.result[row] + column);
+    const auto put = [&](float& place, int64_t row, int64_t lane) {
+      place = (strip.adds ? place : 0) + options.scale * panel_at(column)[row][lane];
+    };
+    if (options.is_transposed) {
+      for (int64_t lane = 0; lane < width; ++lane) {
+        for (int64_t row = 0; row < strip.rows; ++row) put(strip.result[column + lane][row], row, lane);
+      }
+    } else {
+      for (int64_t row = 0; row < strip.rows; ++row) {
+        for (int64_t lane = 0; lane < width; ++lane) put(strip.result[row][column + lane], row, lane);
+      }
+    }
   }
 }
 
-// Cuts columns into strips of whole panels. They are even in number and differ by at most one panel, so that
-// threads end together.
-class Strips {
- public:
-  Strips(int64_t columns, int64_t widest)
-      : columns_(columns),
-        panels_(divide_up(columns, kColumns)),
-        count_(std::min(panels_, 2 * divide_up(columns, 2 * widest))) {}
-
-  int64_t count() const { return count_; }
-  int64_t start(int64_t strip) const {
-    return std::min(divide_up(strip * panels_, count_) * kColumns, columns_);
+// Whole strips come first, and then ever fewer rows of the last ones. So a slow thread keeps the others
+// waiting only for a small task.
+std::vector<TileProduct> tasks_of(const TileProduct& whole, const Avx2Options& options) {
+  const Strips strips(whole.columns, kBlockColumns);
+  const int64_t shares = 2 * int64_t{options.threads} - 1;
+  std::vector<TileProduct> tasks;
+  for (int64_t strip = 0; strip < strips.count(); ++strip) {
+    const int64_t column = strips.start(strip);
+    const Matrix right = options.is_transposed ? whole.right.from(column) : whole.right.from(0, column);
+    for (int64_t row = 0; row < whole.rows; row += tasks.back().rows) {
+      const int64_t remaining = (strips.count() - strip) * whole.rows - row;
+      int64_t rows = std::max(divide_up(remaining, shares * kRows) * kRows, kFewestRowsPerTask);
+      if (row + rows + kFewestRowsPerTask > whole.rows) rows = whole.rows - row;
+      tasks.push_back({whole.result.from(row, column), whole.left.from(row), right, rows, whole.inner,
+                       strips.width(strip), whole.adds});
+    }
   }
-  int64_t width(int64_t strip) const { return start(strip + 1) - start(strip); }
-
- private:
-  int64_t columns_;
-  int64_t panels_;
-  int64_t count_;
-};
+  return tasks;
+}
 
 }  // namespace
 
@@ -271,35 +291,36 @@ bool avx2_products_are_fastest() {
 
 void multiply_tile_with_avx2(const TileProduct& product) { multiply_panels(product, kColumns); }
 
-void multiply_with_avx2(const TileProduct& product, bool right_is_transposed, int threads) {
-  // Rows are split only to give each thread several tasks, since each task packs its own block.
-  const Strips strips(product.columns, kBlockColumns);
-  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * int64_t{threads}, strips.count());
-  const int64_t height = std::max(divide_up(product.rows, wanted * kRows) * kRows, kFewestRowsPerTask);
-  const int64_t tasks = strips.count() * divide_up(product.rows, height);
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-  for (int64_t task = 0; task < tasks; ++task) {
-    const int64_t row = task / strips.count() * height;
-    const int64_t strip = task % strips.count();
-    const int64_t column = strips.start(strip);
-    multiply_strip({.result = product.result.from(row, column),
-                    .left = product.left.from(row),
-                    .right = right_is_transposed ? product.right.from(column) : product.right.from(0, column),
-                    .rows = std::min(height, product.rows - row),
-                    .inner = product.inner,
-                    .columns = strips.width(strip),
-                    .adds = product.adds},
-                   right_is_transposed);
+void multiply_with_avx2(const TileProduct& whole, const Avx2Options& options) {
+  const std::vector<TileProduct> tasks = tasks_of(whole, options);
+#pragma omp parallel for schedule(dynamic) num_threads(options.threads)
+  for (const TileProduct& task : tasks) multiply_strip(task, options);
+}
+
+void multiply_tokens_with_avx2(const TileProduct& whole, const Avx2Options& options) {
+  const int64_t tasks = divide_up(whole.rows, kTokensPerTask);
+#pragma omp parallel num_threads(options.threads)
+  {
+    Matrix panels{};
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t task = 0; task < tasks; ++task) {
+      if (panels.data == nullptr) panels = packed(whole.right, 0, whole.inner, whole.columns, options);
+      const int64_t first = task * kTokensPerTask;
+      multiply_panels({whole.result.from(first), whole.left.from(first), panels,
+                       std::min(kTokensPerTask, whole.rows - first), whole.inner, whole.columns, whole.adds},
+                      whole.inner * kColumns);
+    }
   }
 }
 
-void sum_over_tokens_with_avx2(const TileProduct& whole, [[maybe_unused]] int threads) {
+void sum_over_tokens_with_avx2(const TileProduct& whole, const Avx2Options& options) {
   const Strips strips(whole.columns, kSumsInCache / whole.rows / kColumns * kColumns);
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
+#pragma omp parallel for schedule(dynamic) num_threads(options.threads)
   for (int64_t strip = 0; strip < strips.count(); ++strip) {
     const int64_t column = strips.start(strip);
-    sum_strip({whole.result.from(0, column), whole.left, whole.right.from(0, column), whole.rows, whole.inner,
-               strips.width(strip)});
+    sum_strip({options.is_transposed ? whole.result.from(column) : whole.result.from(0, column), whole.left,
+               whole.right.from(0, column), whole.rows, whole.inner, strips.width(strip), whole.adds},
+              options);
   }
 }
 
@@ -312,10 +333,13 @@ namespace ringtune::cpu {
 bool avx2_products_work() { return false; }
 bool avx2_products_are_fastest() { return false; }
 void multiply_tile_with_avx2(const TileProduct& /*product*/) { __builtin_trap(); }
-void multiply_with_avx2(const TileProduct& /*product*/, bool /*right_is_transposed*/, int /*threads*/) {
+void multiply_with_avx2(const TileProduct& /*whole*/, const Avx2Options& /*options*/) { __builtin_trap(); }
+void multiply_tokens_with_avx2(const TileProduct& /*whole*/, const Avx2Options& /*options*/) {
   __builtin_trap();
 }
-void sum_over_tokens_with_avx2(const TileProduct& /*whole*/, int /*threads*/) { __builtin_trap(); }
+void sum_over_tokens_with_avx2(const TileProduct& /*whole*/, const Avx2Options& /*options*/) {
+  __builtin_trap();
+}
 
 }  // namespace ringtune::cpu
 

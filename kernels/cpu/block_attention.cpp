@@ -394,9 +394,8 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
 void for_each_part(const BlockAttention& call, int64_t most_queries, const auto& work) {
   const std::vector<Part> parts = parts_of(call, most_queries);
   if (parts.empty()) return;
-  parallel_for_uneven(std::ssize(parts),
-                      parts.front().queries.size() * parts.front().keys * call.head_size / kGrain,
-                      [&](int64_t index) { work(parts[index]); });
+  parallel_for(std::ssize(parts), parts.front().queries.size() * parts.front().keys * call.head_size,
+               [&](int64_t index) { work(parts[index]); });
 }
 
 }  // namespace

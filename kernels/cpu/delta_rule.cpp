@@ -92,8 +92,8 @@ struct Team {
 
 void run(const DeltaRule& op) {
   delta::with_stage(op.stage, [&]<DeltaRule::Stage kStage> {
-    parallel_for_uneven(op.tasks(), op.tokens * op.heads.state_floats() / std::max<int64_t>(op.tasks(), 1),
-                        [&op](int64_t task) { delta::run_task<kStage>(Team{op.dtype}, op, task); });
+    parallel_for(op.tasks(), op.tokens * op.heads.state_floats() / std::max<int64_t>(op.tasks(), 1),
+                 [&op](int64_t task) { delta::run_task<kStage>(Team{op.dtype}, op, task); });
   });
 }
 

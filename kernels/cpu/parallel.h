@@ -34,24 +34,15 @@ auto* for_this_processor() {
   return with_baseline<Body>;
 }
 
-inline bool is_worth_threads(int64_t count, int64_t elements_each) {
-  return count > 1 && count * elements_each >= 16384;
-}
-
 // Calls body(0) ... body(count - 1) on the OpenMP threads that LibTorch uses too, vectorised for this
-// processor. Each call handles about `elements_each` elements.
+// processor. Each call handles about `elements_each` elements. A thread that is free takes the next few
+// calls, since calls differ in size, and on a shared machine cores differ in speed.
 template <class Body>
-void parallel_for(int64_t count, [[maybe_unused]] int64_t elements_each, const Body& body) {
+void parallel_for(int64_t count, int64_t elements_each, const Body& body) {
+  constexpr int64_t kElementsPerTurn = 16384;
+  [[maybe_unused]] const int64_t turn = 1 + kElementsPerTurn / (elements_each + 1);
   auto* call = for_this_processor<Body>();
-#pragma omp parallel for schedule(static) if (is_worth_threads(count, elements_each))
-  for (int64_t index = 0; index < count; ++index) call(body, index);
-}
-
-// Like parallel_for, for calls that differ in size: a thread that is free takes the next.
-template <class Body>
-void parallel_for_uneven(int64_t count, [[maybe_unused]] int64_t elements_each, const Body& body) {
-  auto* call = for_this_processor<Body>();
-#pragma omp parallel for schedule(dynamic) if (is_worth_threads(count, elements_each))
+#pragma omp parallel for schedule(dynamic, turn) if (count > turn)
   for (int64_t index = 0; index < count; ++index) call(body, index);
 }
 

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "kernels/cpu/parallel.h"
-#include "kernels/ops/dtype.h"
+#include "kernels/cpu/strips.h"
 
 namespace ringtune::cpu {
 namespace {
@@ -35,12 +35,11 @@ void multiply_tokens(const TileProduct& whole, MultiplyTiles multiply) {
 }
 
 void sum_over_tokens(const TileProduct& whole, MultiplyTiles multiply) {
-  // An even number of strips, each of whole vectors and narrow enough for its sums to stay in the cache.
-  constexpr int64_t kVector = 16;
-  const int64_t strips = 2 * divide_up(whole.columns, 1024);
-  const int64_t strip = divide_up(whole.columns, strips * kVector) * kVector;
-  parallel_for(divide_up(whole.columns, strip), whole.inner * strip, [=](int64_t index) {
-    const int64_t column = index * strip;
+  // A strip's sums stay in the cache.
+  constexpr int64_t kWidest = 512;
+  const Strips strips(whole.columns, kWidest);
+  parallel_for(strips.count(), whole.inner * strips.width(0), [=](int64_t strip) {
+    const int64_t column = strips.start(strip);
     alignas(64) std::array<float, kThinSide * kTokens> transposed;
     in_pieces(0, whole.inner, [&](int64_t first, int64_t count) {
       for (int64_t token = 0; token < count; ++token) {
@@ -52,7 +51,7 @@ void sum_over_tokens(const TileProduct& whole, MultiplyTiles multiply) {
                 whole.right.from(first, column),
                 whole.rows,
                 count,
-                std::min(strip, whole.columns - column),
+                strips.width(strip),
                 /*adds=*/true});
     });
   });

@@ -33,34 +33,41 @@ bool is_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor&
 
 cpu::Matrix matrix_of(const at::Tensor& matrix) { return {matrix.data_ptr<float>(), matrix.stride(0)}; }
 
-// With few rows, copying the right operand takes longer than the arithmetic.
-bool suits_avx2(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, float scale) {
-  constexpr int64_t kLeastSide = 32;
-  return cpu::avx2_products_are_fastest() && left.scalar_type() == at::kFloat && scale == 1 &&
-         std::min({left.size(0), left.size(1), right.size(1)}) >= kLeastSide && result.stride(1) == 1 &&
+bool suits_avx2(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right) {
+  return cpu::avx2_products_are_fastest() && left.scalar_type() == at::kFloat && result.stride(1) == 1 &&
          left.stride(1) == 1 && (right.stride(0) == 1 || right.stride(1) == 1);
 }
 
+// With few rows, copying the right operand takes longer than the arithmetic.
+bool is_large(const at::Tensor& left, const at::Tensor& right) {
+  constexpr int64_t kLeastSide = 32;
+  return std::min({left.size(0), left.size(1), right.size(1)}) >= kLeastSide;
+}
+
+// The left operand has a row for each token.
 void multiply_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
                    float scale) {
-  if (left.stride(1) == 1) {
-    const at::Tensor scaled = right.clone(at::MemoryFormat::Contiguous).mul_(scale);
-    cpu::multiply_tokens({matrix_of(result), matrix_of(left), matrix_of(scaled), left.size(0), left.size(1),
-                          right.size(1), adds},
-                         multiply_tiles);
-    return;
-  }
+  const at::Tensor scaled = right.clone(at::MemoryFormat::Contiguous).mul_(scale);
+  cpu::multiply_tokens({matrix_of(result), matrix_of(left), matrix_of(scaled), left.size(0), left.size(1),
+                        right.size(1), adds},
+                       multiply_tiles);
+}
+
+// The right operand has a row for each token, and the result is thin.
+void sum_thin(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right, bool adds,
+              float scale) {
   const bool is_tall = result.size(0) > result.size(1);
   const at::Tensor thin = is_tall ? right : left.t();
   const at::Tensor wide = is_tall ? left.t() : right;
-  const at::Tensor sums = thin.new_zeros({thin.size(1), wide.size(1)});
-  const cpu::TileProduct product{matrix_of(sums), matrix_of(thin), matrix_of(wide),
-                                 thin.size(1),    thin.size(0),    wide.size(1)};
+  cpu::TileProduct product{
+      matrix_of(result), matrix_of(thin), matrix_of(wide), thin.size(1), thin.size(0), wide.size(1), adds};
   if (cpu::avx2_products_are_fastest()) {
-    cpu::sum_over_tokens_with_avx2(product, at::get_num_threads());
-  } else {
-    cpu::sum_over_tokens(product, multiply_tiles);
+    cpu::sum_over_tokens_with_avx2(product, {is_tall, scale, at::get_num_threads()});
+    return;
   }
+  const at::Tensor sums = thin.new_zeros({thin.size(1), wide.size(1)});
+  product.result = matrix_of(sums);
+  cpu::sum_over_tokens(product, multiply_tiles);
   if (!adds) result.zero_();
   result.add_(is_tall ? sums.t() : sums, scale);
 }
@@ -102,13 +109,15 @@ void CpuDevice::dispatch(const Op& op) {
 void CpuDevice::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
                          const ProductTerms& terms) {
   const bool adds = start_from_terms(result, terms);
-  if (is_thin(result, left, right)) {
-    multiply_thin(result, left, right, adds, terms.scale);
-  } else if (suits_avx2(result, left, right, terms.scale)) {
+  const bool has_thin_side = is_thin(result, left, right);
+  if (suits_avx2(result, left, right) && (has_thin_side || is_large(left, right))) {
     const bool is_transposed = right.stride(1) != 1;
-    cpu::multiply_with_avx2({matrix_of(result), matrix_of(left), matrix_of(is_transposed ? right.t() : right),
-                             left.size(0), left.size(1), right.size(1), adds},
-                            is_transposed, at::get_num_threads());
+    const auto kernel = has_thin_side ? cpu::multiply_tokens_with_avx2 : cpu::multiply_with_avx2;
+    kernel({matrix_of(result), matrix_of(left), matrix_of(is_transposed ? right.t() : right), left.size(0),
+            left.size(1), right.size(1), adds},
+           {is_transposed, terms.scale, at::get_num_threads()});
+  } else if (has_thin_side) {
+    (left.stride(1) == 1 ? multiply_thin : sum_thin)(result, left, right, adds, terms.scale);
   } else if (onednn_is_faster(left, right, terms.scale)) {
     multiply_with_onednn(result, left, right, adds, terms.scale);
   } else {

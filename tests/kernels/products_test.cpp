@@ -76,26 +76,32 @@ TEST_F(Products, ByOurAvx2KernelsOnAnyThreads) {
                                              {7, 9, 17},
                                              {11, 64, 200},
                                              {50, 1157, 41},
-                                             {400, 33, 110}}) {
+                                             {400, 33, 110},
+                                             {700, 20, 400}}) {
     const Tensor left = random(rows, inner, Layout::kColumnsOfWider);
     const Tensor right = random(inner, columns, Layout::kColumnsOfWider);
     const Tensor stored = random(columns, inner, Layout::kColumnsOfWider).copy_(right.t());
     for (const bool adds : {false, true}) {
       const Tensor before = random(rows, columns + 4);
       const Tensor expected = before.to(at::kDouble);
-      expected.narrow(1, 1, columns).mul_(adds ? 1 : 0).add_(exactly(left, right));
+      expected.narrow(1, 1, columns).mul_(adds ? 1 : 0).add_(exactly(left, right), 2);
       const auto result_of = [&](const Tensor& operand, const auto& multiply) {
         Tensor whole = before.clone();
         multiply({matrix_of(whole.narrow(1, 1, right.size(1))), matrix_of(left), matrix_of(operand),
                   left.size(0), left.size(1), right.size(1), adds});
         return whole;
       };
-      const Tensor alone = result_of(
-          right, [](const cpu::TileProduct& product) { cpu::multiply_with_avx2(product, false, 1); });
-      expect_close(alone, expected);
-      expect_close(result_of(right, cpu::multiply_tile_with_avx2), expected);
-      EXPECT_TRUE(alone.equal(result_of(
-          stored, [](const cpu::TileProduct& product) { cpu::multiply_with_avx2(product, true, 5); })));
+      expect_close(result_of(right.mul(2), cpu::multiply_tile_with_avx2), expected);
+      for (const auto kernel : {cpu::multiply_with_avx2, cpu::multiply_tokens_with_avx2}) {
+        const auto with = [&](const cpu::Avx2Options& options) {
+          return result_of(options.is_transposed ? stored : right,
+                           [&](const cpu::TileProduct& product) { kernel(product, options); });
+        };
+        const Tensor alone = with({.is_transposed = false, .scale = 2, .threads = 1});
+        expect_close(alone, expected);
+        for (const int threads : {2, 5})
+          EXPECT_TRUE(alone.equal(with({.is_transposed = true, .scale = 2, .threads = threads})));
+      }
     }
   }
 }
@@ -106,18 +112,22 @@ TEST_F(Products, SummedOverTokensByOurAvx2KernelOnAnyThreads) {
        {std::array<int64_t, 3>{1, 1, 3}, {8, 6, 16}, {16, 35, 1100}, {48, 13, 161}, {64, 8, 129}}) {
     const Tensor thin = random(tokens, rank, Layout::kColumnsOfWider);
     const Tensor wide = random(tokens, columns, Layout::kColumnsOfWider);
-    const Tensor before = random(rank, columns + 4);
-    const Tensor expected = before.to(at::kDouble);
-    expected.narrow(1, 1, columns).copy_(exactly(thin.t(), wide));
-    const auto result_on = [&](int threads) {
-      Tensor whole = before.clone();
-      cpu::sum_over_tokens_with_avx2({matrix_of(whole).from(0, 1), matrix_of(thin), matrix_of(wide),
-                                      thin.size(1), thin.size(0), wide.size(1)},
-                                     threads);
-      return whole;
-    };
-    expect_close(result_on(1), expected);
-    EXPECT_TRUE(result_on(1).equal(result_on(3)));
+    for (const bool adds : {false, true}) {
+      const Tensor before = random(rank + 2, columns + 2);
+      const Tensor expected = before.to(at::kDouble);
+      expected.slice(0, 1, -1).slice(1, 1, -1).mul_(adds ? 1 : 0).add_(exactly(thin.t(), wide), 2);
+      const auto with = [&](const cpu::Avx2Options& options) {
+        const Tensor whole =
+            (options.is_transposed ? before.t() : before).clone(at::MemoryFormat::Contiguous);
+        cpu::sum_over_tokens_with_avx2({matrix_of(whole).from(1, 1), matrix_of(thin), matrix_of(wide),
+                                        thin.size(1), thin.size(0), wide.size(1), adds},
+                                       options);
+        return options.is_transposed ? whole.t() : whole;
+      };
+      const Tensor alone = with({.is_transposed = false, .scale = 2, .threads = 1});
+      expect_close(alone, expected);
+      EXPECT_TRUE(alone.equal(with({.is_transposed = true, .scale = 2, .threads = 3})));
+    }
   }
 }
 
