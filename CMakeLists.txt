@@ -28,7 +28,7 @@ if(RINGTUNE_HAS_CUDA)
   # nvcc reads the headers again for each card, which takes longer than most kernels do.
   list(LENGTH CMAKE_CUDA_ARCHITECTURES cards)
   if(cards GREATER 1)
-    set_target_properties(cuda_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+    ringtune_compile_in_batches(cuda_kernels)
   endif()
   # A register spill or a use of local memory is reported, and with RINGTUNE_WERROR stops the build.
   target_compile_options(cuda_kernels PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)

@@ -73,7 +73,10 @@ def compiled_units(build: Path) -> dict[Path, Unit]:
         source, output = Path(entry["file"]), build / entry["output"]
         # Kernels are checked as the CUDA stand-in compiles them: as plain C++.
         if Path(shlex.split(entry["command"])[0]).name != "nvcc" and output in inputs:
-            units.setdefault(source, Unit(source, flags_for_clang(entry["command"]), inputs[output]))
+            flags = flags_for_clang(entry["command"])
+            # A batch of a unity build includes its sources.
+            for own in [source, *(path for path in inputs[output] if path.suffix == ".cpp")]:
+                units.setdefault(own, Unit(own, flags, inputs[output]))
     return units
 
 

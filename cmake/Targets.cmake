@@ -13,6 +13,18 @@ function(ringtune_use_torch target)
   target_precompile_headers(${target} REUSE_FROM torch_headers)
 endfunction()
 
+# Most of a file's time goes into the headers' templates, so a target's files are compiled in even batches.
+function(ringtune_compile_in_batches target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "\\.h$")
+  list(LENGTH sources count)
+  math(EXPR batches "(${count} + 7) / 8")
+  math(EXPR size "(${count} + ${batches} - 1) / ${batches}")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
+  # g++ takes a batch's files for headers, which should not use an unnamed namespace.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # ringtune_library(NAME FOLDER [TORCH|JSON] [LINKS target...]): a static library of the folder's sources.
 function(ringtune_library name folder)
   cmake_parse_arguments(PARSE_ARGV 2 arg "TORCH;JSON" "" LINKS)
@@ -26,5 +38,8 @@ function(ringtune_library name folder)
     ringtune_use_torch(${name})
   elseif(arg_JSON)
     target_precompile_headers(${name} REUSE_FROM json_headers)
+  endif()
+  if(arg_TORCH OR arg_JSON)
+    ringtune_compile_in_batches(${name})
   endif()
 endfunction()

@@ -19,8 +19,8 @@ constexpr int64_t kFirstLearnedPosition = 2;
 // Only models with learned positions normalise their embeddings, and have a classifier in transformers.
 enum class Positions { kLearned, kSinesAfterPadding, kSines };
 
-struct Config {
-  Config(JsonFields fields, std::string family, Norm norm_place, Positions position_kind)
+struct BartConfig {
+  BartConfig(JsonFields fields, std::string family, Norm norm_place, Positions position_kind)
       : json(std::move(fields)),
         traits{.family = std::move(family),
                .kind = ModelKind::kEncoderDecoder,
@@ -89,9 +89,9 @@ Tensor sinusoids(const Tensor& positions, int64_t width, int64_t steps) {
   return at::cat({angles.sin().to(at::kFloat), angles.cos().to(at::kFloat)}, 1);
 }
 
-class Stack {
+class BartStack {
  public:
-  Stack(Layers& layers, const Config& config, const std::string& side)
+  BartStack(Layers& layers, const BartConfig& config, const std::string& side)
       : embed_tokens{&layers.table("model." + side + ".embed_tokens", config.traits.vocabulary, config.width,
                                    config.tied_names),
                      config.json.get("scale_embedding", false) ? std::sqrt(config.width) : 1,
@@ -144,9 +144,9 @@ class Stack {
   std::optional<LayerNorm> final_norm_;
 };
 
-class Bart final : public EncoderDecoder<Stack> {
+class Bart final : public EncoderDecoder<BartStack> {
  public:
-  explicit Bart(const Config& config) : EncoderDecoder(config), config_(config) {
+  explicit Bart(const BartConfig& config) : EncoderDecoder(config), config_(config) {
     layers().unneeded = {"coder.version", "lm_head.", "final_logits_bias", "classification_head.",
                          "embed_positions."};
   }
@@ -169,13 +169,13 @@ class Bart final : public EncoderDecoder<Stack> {
   }
 
  private:
-  Config config_;
+  BartConfig config_;
 };
 
 }  // namespace
 
 std::unique_ptr<Model> declare_bart(const JsonFields& json) {
-  Config config(json, "Bart", Norm::kLayerNormAfter, Positions::kLearned);
+  BartConfig config(json, "Bart", Norm::kLayerNormAfter, Positions::kLearned);
   config.traits.default_labels = 3;
   // Old checkpoints of BART's relatives have its model_type, and differ by these.
   for (const char* key : {"normalize_before", "add_final_layer_norm", "static_position_embeddings"})
@@ -185,7 +185,7 @@ std::unique_ptr<Model> declare_bart(const JsonFields& json) {
 }
 
 std::unique_ptr<Model> declare_mbart(const JsonFields& json) {
-  Config config(json, "MBart", Norm::kLayerNormBefore, Positions::kLearned);
+  BartConfig config(json, "MBart", Norm::kLayerNormBefore, Positions::kLearned);
   // A language code may follow the EOS.
   config.traits.pooled_token = token_field(json, "eos_token_id", 2, config.traits.vocabulary);
   config.traits.rotates_last_token = true;
@@ -195,14 +195,14 @@ std::unique_ptr<Model> declare_mbart(const JsonFields& json) {
 std::unique_ptr<Model> declare_m2m_100(const JsonFields& json) {
   constexpr std::string_view kDefaults = R"({"vocab_size": 128112, "activation_function": "relu",
     "attention_dropout": 0.1, "scale_embedding": true, "encoder_layerdrop": 0.05, "decoder_layerdrop": 0.05})";
-  return std::make_unique<Bart>(Config(with_defaults(json, kDefaults), "M2M100", Norm::kLayerNormBefore,
-                                       Positions::kSinesAfterPadding));
+  return std::make_unique<Bart>(BartConfig(with_defaults(json, kDefaults), "M2M100", Norm::kLayerNormBefore,
+                                           Positions::kSinesAfterPadding));
 }
 
 std::unique_ptr<Model> declare_pegasus(const JsonFields& json) {
   return std::make_unique<Bart>(
-      Config(with_defaults(json, R"({"decoder_start_token_id": 0, "pad_token_id": 0})"), "Pegasus",
-             Norm::kLayerNormBefore, Positions::kSines));
+      BartConfig(with_defaults(json, R"({"decoder_start_token_id": 0, "pad_token_id": 0})"), "Pegasus",
+                 Norm::kLayerNormBefore, Positions::kSines));
 }
 
 }  // namespace ringtune

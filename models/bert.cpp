@@ -7,7 +7,7 @@
 namespace ringtune {
 namespace {
 
-struct Config {
+struct BertConfig {
   Model::Traits traits;
   std::string prefix;
   std::string blocks_prefix;
@@ -20,7 +20,7 @@ struct Config {
   bool positions_follow_padding = false;
 };
 
-Model::Traits traits_of(const JsonFields& json, std::string family) {
+Model::Traits bert_traits(const JsonFields& json, std::string family) {
   for (const char* key : {"is_decoder", "add_cross_attention"}) require_value(json, key, false);
   require_value<std::string>(json, "position_embedding_type", "absolute");
   return {.family = std::move(family),
@@ -37,11 +37,11 @@ HeadCounts heads_of(const JsonFields& json, const std::string& key, int64_t widt
   return {heads, heads, width / heads};
 }
 
-Config bert_config(const JsonFields& json, std::string family, std::string prefix) {
+BertConfig bert_config(const JsonFields& json, std::string family, std::string prefix) {
   const int64_t width = size_field(json, "hidden_size", 768);
   const double dropout = probability_field(json, "hidden_dropout_prob", 0.1);
   return {
-      .traits = traits_of(json, std::move(family)),
+      .traits = bert_traits(json, std::move(family)),
       .prefix = std::move(prefix),
       .blocks_prefix = "encoder.layer.",
       .blocks = size_field(json, "num_hidden_layers", 12, 4096),
@@ -65,7 +65,7 @@ Config bert_config(const JsonFields& json, std::string family, std::string prefi
 
 class Bert final : public Model {
  public:
-  explicit Bert(const Config& config)
+  explicit Bert(const BertConfig& config)
       : Model(config.traits),
         config_(config),
         words_{table("word_embeddings", config.traits.vocabulary), 1, config.padding_id},
@@ -115,7 +115,7 @@ class Bert final : public Model {
     return norm_.of_sum(pass, added, words_(pass.compute, tokens.ids));
   }
 
-  Config config_;
+  BertConfig config_;
   Embedding words_;
   Embedding positions_;
   Embedding types_{};
@@ -125,7 +125,7 @@ class Bert final : public Model {
 };
 
 std::unique_ptr<Model> roberta(const JsonFields& json, std::string family) {
-  Config config = bert_config(json, std::move(family), "roberta.");
+  BertConfig config = bert_config(json, std::move(family), "roberta.");
   config.padding_id = json.get<int64_t>("pad_token_id", 1);
   if (config.padding_id < 0 || config.padding_id + 1 >= config.position_rows)
     json.reject_value("pad_token_id", "below max_position_embeddings, since positions are counted from it");
@@ -140,7 +140,7 @@ std::unique_ptr<Model> roberta(const JsonFields& json, std::string family) {
 }  // namespace
 
 std::unique_ptr<Model> declare_bert(const JsonFields& json) {
-  Config config = bert_config(json, "Bert", "bert.");
+  BertConfig config = bert_config(json, "Bert", "bert.");
   config.traits.pooler = "bert.pooler";
   config.traits.takes_token_types = config.token_types > 1;
   return std::make_unique<Bert>(config);
@@ -155,30 +155,30 @@ std::unique_ptr<Model> declare_xlm_roberta(const JsonFields& json) { return robe
 std::unique_ptr<Model> declare_distilbert(const JsonFields& json) {
   require_value(json, "sinusoidal_pos_embds", false);
   const int64_t width = size_field(json, "dim", 768);
-  Config config{.traits = traits_of(json, "DistilBert"),
-                .prefix = "distilbert.",
-                .blocks_prefix = "transformer.layer.",
-                .blocks = size_field(json, "n_layers", 6, 4096),
-                .block = {.width = width,
-                          .heads = heads_of(json, "n_heads", width),
-                          .mlp_width = size_field(json, "hidden_dim", 3072),
-                          .norm = TransformerConfig::Norm::kLayerNormAfter,
-                          .norm_epsilon = 1e-12,
-                          .activation = gelu_field(json, "activation", "gelu"),
-                          .attention_dropout = probability_field(json, "attention_dropout", 0.1),
-                          .self_attention = {"attention",
-                                             {"attention.q_lin", "attention.k_lin", "attention.v_lin"},
-                                             "attention.out_lin",
-                                             "sa_layer_norm"},
-                          .mlp = {"",
-                                  {"ffn.lin1"},
-                                  "ffn.lin2",
-                                  "output_layer_norm",
-                                  probability_field(json, "dropout", 0.1)}},
-                .token_types = 0,
-                .padding_id = json.get<int64_t>("pad_token_id", 0),
-                .head = {"pre_classifier", "classifier", 0,
-                         probability_field(json, "seq_classif_dropout", 0.2), &Tensor::relu}};
+  BertConfig config{.traits = bert_traits(json, "DistilBert"),
+                    .prefix = "distilbert.",
+                    .blocks_prefix = "transformer.layer.",
+                    .blocks = size_field(json, "n_layers", 6, 4096),
+                    .block = {.width = width,
+                              .heads = heads_of(json, "n_heads", width),
+                              .mlp_width = size_field(json, "hidden_dim", 3072),
+                              .norm = TransformerConfig::Norm::kLayerNormAfter,
+                              .norm_epsilon = 1e-12,
+                              .activation = gelu_field(json, "activation", "gelu"),
+                              .attention_dropout = probability_field(json, "attention_dropout", 0.1),
+                              .self_attention = {"attention",
+                                                 {"attention.q_lin", "attention.k_lin", "attention.v_lin"},
+                                                 "attention.out_lin",
+                                                 "sa_layer_norm"},
+                              .mlp = {"",
+                                      {"ffn.lin1"},
+                                      "ffn.lin2",
+                                      "output_layer_norm",
+                                      probability_field(json, "dropout", 0.1)}},
+                    .token_types = 0,
+                    .padding_id = json.get<int64_t>("pad_token_id", 0),
+                    .head = {"pre_classifier", "classifier", 0,
+                             probability_field(json, "seq_classif_dropout", 0.2), &Tensor::relu}};
   config.traits.more_head_modules = {"pre_classifier"};
   return std::make_unique<Bert>(config);
 }

@@ -15,9 +15,9 @@ float cap_field(const JsonFields& json, const std::string& key) {
   return json.has(key) ? static_cast<float>(positive_field(json, key)) : 0;
 }
 
-struct Config : GemmaConfig {
+struct Gemma2Config : GemmaConfig {
   // Of every `period` blocks, the last has no window.
-  Config(const JsonFields& fields, std::string family, int64_t period)
+  Gemma2Config(const JsonFields& fields, std::string family, int64_t period)
       : GemmaConfig(fields, std::move(family), /*gain_offset=*/1),
         attention{width, {AttentionSpec::Kind::kCausal, heads, attention_dropout}} {
     windows = read_windows([&](int64_t block) { return (block + 1) % period != 0; });
@@ -37,9 +37,9 @@ struct Config : GemmaConfig {
   RotaryAttention::Config attention;
 };
 
-class Block {
+class Gemma2Block {
  public:
-  Block(Layers& layers, const Config& config, int64_t index, const std::string& prefix)
+  Gemma2Block(Layers& layers, const Gemma2Config& config, int64_t index, const std::string& prefix)
       : around_attention_(layers, config, prefix + "input_layernorm", prefix + "post_attention_layernorm"),
         self_attn_(layers, prefix + "self_attn", config.attention_of(index)),
         around_mlp_(layers, config, prefix + "pre_feedforward_layernorm",
@@ -91,22 +91,22 @@ JsonFields GemmaConfig::with_rope_of(const std::string& layer_type) const {
 }
 
 std::unique_ptr<Model> declare_gemma2(const JsonFields& json) {
-  Config config(with_defaults(json, R"({"vocab_size": 256000, "max_position_embeddings": 8192,
+  Gemma2Config config(with_defaults(json, R"({"vocab_size": 256000, "max_position_embeddings": 8192,
                                         "attn_logit_softcapping": 50, "final_logit_softcapping": 30})"),
-                "Gemma2", /*period=*/2);
+                      "Gemma2", /*period=*/2);
   config.attention.attention.soft_cap = cap_field(config.json, "attn_logit_softcapping");
   config.add_rope(config.json, config.heads.size);
-  return std::make_unique<PlainDecoder<Block>>(config);
+  return std::make_unique<PlainDecoder<Gemma2Block>>(config);
 }
 
 std::unique_ptr<Model> declare_gemma3(const JsonFields& json) {
-  Config config(with_defaults(json, R"({"vocab_size": 262208, "max_position_embeddings": 131072})"), "Gemma3",
-                size_field(json, "sliding_window_pattern", 6));
+  Gemma2Config config(with_defaults(json, R"({"vocab_size": 262208, "max_position_embeddings": 131072})"),
+                      "Gemma3", size_field(json, "sliding_window_pattern", 6));
   config.traits.head_infix = "Text";
   config.attention.head_norm = config.norm;
   for (const char* type : {"full_attention", "sliding_attention"})
     config.add_rope(config.with_rope_of(type), config.heads.size);
-  return std::make_unique<PlainDecoder<Block>>(config);
+  return std::make_unique<PlainDecoder<Gemma2Block>>(config);
 }
 
 }  // namespace ringtune

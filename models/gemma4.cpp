@@ -18,8 +18,8 @@ constexpr std::string_view kGemma4 = R"({
   "hidden_size_per_layer_input": 256, "rope_parameters": {
     "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}})";
 
-struct Config : GemmaConfig {
-  Config(const JsonFields& fields, std::string family)
+struct Gemma4Config : GemmaConfig {
+  Gemma4Config(const JsonFields& fields, std::string family)
       : GemmaConfig(with_defaults(fields, kGemma4), std::move(family), /*gain_offset=*/0),
         first_sharing(blocks - json.get<int64_t>("num_kv_shared_layers", 0)),
         input_width(json.get<int64_t>("hidden_size_per_layer_input", 0) == 0
@@ -94,7 +94,7 @@ struct Config : GemmaConfig {
 // Keys and values are found apart from the rest, since other blocks may need them.
 class SharingAttention {
  public:
-  SharingAttention(Layers& layers, const Config& config, int64_t block, const std::string& module)
+  SharingAttention(Layers& layers, const Gemma4Config& config, int64_t block, const std::string& module)
       : rope_(config.windows[block] > 0 ? 1 : 0),
         heads_(rope_ == 0 ? config.full_heads : config.heads),
         attention_(module, {.kind = AttentionSpec::Kind::kCausal,
@@ -153,7 +153,7 @@ class SharingAttention {
   }
 
  private:
-  static bool has_bias(const Config& config) { return config.json.get("attention_bias", false); }
+  static bool has_bias(const Gemma4Config& config) { return config.json.get("attention_bias", false); }
 
   size_t rope_;
   HeadCounts heads_;
@@ -168,7 +168,7 @@ class SharingAttention {
 
 class ExpertsBesideMlp {
  public:
-  ExpertsBesideMlp(Layers& layers, const Config& config, const std::string& prefix,
+  ExpertsBesideMlp(Layers& layers, const Gemma4Config& config, const std::string& prefix,
                    const ExpertsConfig& sizes)
       : router_norm_{&layers.weight({prefix + "router.scale", {config.width}, Weight::Start::kOne}),
                      config.norm.epsilon},
@@ -221,9 +221,9 @@ struct OwnInput {
   }
 };
 
-class Block {
+class Gemma4Block {
  public:
-  Block(Layers& layers, const Config& config, int64_t index, const std::string& prefix)
+  Gemma4Block(Layers& layers, const Gemma4Config& config, int64_t index, const std::string& prefix)
       : is_shared_(config.is_shared(index)),
         takes_keys_(is_shared_ || index >= config.first_sharing),
         around_attention_(layers, config, prefix + "input_layernorm", prefix + "post_attention_layernorm"),
@@ -278,7 +278,7 @@ class Block {
   }
 
  private:
-  static GatedMlp::Config mlp_of(const Config& config, int64_t index) {
+  static GatedMlp::Config mlp_of(const Gemma4Config& config, int64_t index) {
     GatedMlp::Config mlp = config.mlp;
     if (index >= config.first_sharing && config.json.get("use_double_wide_mlp", false)) mlp.inner_width *= 2;
     return mlp;
@@ -306,7 +306,7 @@ class Block {
 // Each block's own input: a row of a table, plus a projection of the token's embedding.
 class PerLayerInputs {
  public:
-  PerLayerInputs(Layers& layers, const Config& config)
+  PerLayerInputs(Layers& layers, const Gemma4Config& config)
       : table_{&declare_table(layers, config), std::sqrt(config.input_width), config.padding_id,
                /*rounds_scale=*/true},
         projection_(layers.linear("model.",
@@ -322,7 +322,7 @@ class PerLayerInputs {
   }
 
  private:
-  static const Weight& declare_table(Layers& layers, const Config& config) {
+  static const Weight& declare_table(Layers& layers, const Gemma4Config& config) {
     Weight& table = layers.table("model.embed_tokens_per_layer",
                                  size_field(config.json, "vocab_size_per_layer_input", 262'144),
                                  config.blocks * config.input_width);
@@ -337,7 +337,7 @@ class PerLayerInputs {
 
 class Gemma4 final : public Decoder {
  public:
-  explicit Gemma4(const Config& config)
+  explicit Gemma4(const Gemma4Config& config)
       : Decoder(config), norm_(config.declare_norm(layers(), "model.norm", config.width)) {
     if (config.input_width > 0) per_layer_inputs_.emplace(layers(), config);
     for (int64_t index = 0; index < config.blocks; ++index)
@@ -354,7 +354,7 @@ class Gemma4 final : public Decoder {
     const Tensors own_inputs = per_layer_inputs_ ? (*per_layer_inputs_)(pass, x) : Tensors(blocks_.size());
     std::array<Heads, 2> shared;
     BlockRunner run(checkpointing);
-    for (size_t index = 0; const Block& block : blocks_) {
+    for (size_t index = 0; const Gemma4Block& block : blocks_) {
       const Heads keys = block.share_keys(pass, angles, x, shared);
       x = run({x, own_inputs[index++], keys.key, keys.value}, [pass, angles, &block](const Tensors& inputs) {
         return block(pass, angles, inputs[0], inputs[1], {.key = inputs[2], .value = inputs[3]});
@@ -365,20 +365,20 @@ class Gemma4 final : public Decoder {
 
  private:
   std::optional<PerLayerInputs> per_layer_inputs_;
-  std::vector<Block> blocks_;
+  std::vector<Gemma4Block> blocks_;
   RmsNorm norm_;
 };
 
 }  // namespace
 
 std::unique_ptr<Model> declare_gemma4(const JsonFields& json) {
-  return std::make_unique<Gemma4>(Config(json, "Gemma4"));
+  return std::make_unique<Gemma4>(Gemma4Config(json, "Gemma4"));
 }
 
 std::unique_ptr<Model> declare_gemma4_unified(const JsonFields& json) {
   constexpr std::string_view kDefaults =
       R"({"max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0})";
-  return std::make_unique<Gemma4>(Config(with_defaults(json, kDefaults), "Gemma4Unified"));
+  return std::make_unique<Gemma4>(Gemma4Config(with_defaults(json, kDefaults), "Gemma4Unified"));
 }
 
 }  // namespace ringtune

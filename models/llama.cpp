@@ -5,9 +5,9 @@
 namespace ringtune {
 namespace {
 
-class Block {
+class LlamaBlock {
  public:
-  Block(Layers& layers, const LlamaConfig& config, int64_t index, const std::string& prefix)
+  LlamaBlock(Layers& layers, const LlamaConfig& config, int64_t index, const std::string& prefix)
       : input_layernorm_(config.declare_norm(layers, prefix + "input_layernorm", config.width)),
         self_attn_(config.mixer(layers, index)),
         post_attention_layernorm_(
@@ -71,7 +71,7 @@ std::unique_ptr<FeedForward> LlamaConfig::feed_forward(Layers& layers, int64_t b
 }
 
 std::unique_ptr<Model> declare_llama_like(const LlamaConfig& config) {
-  return std::make_unique<PlainDecoder<Block>>(config);
+  return std::make_unique<PlainDecoder<LlamaBlock>>(config);
 }
 
 std::unique_ptr<Model> declare_llama(const JsonFields& json) {

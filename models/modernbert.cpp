@@ -13,7 +13,7 @@
 namespace ringtune {
 namespace {
 
-Model::Traits traits_of(const JsonFields& json) {
+Model::Traits modernbert_traits(const JsonFields& json) {
   return {.family = "ModernBert",
           .kind = ModelKind::kEncoder,
           .vocabulary = size_field(json, "vocab_size", 50'368),
@@ -76,7 +76,7 @@ Tensor row_means(const Pass& pass, const Tensor& x) {
 class ModernBert final : public Model {
  public:
   explicit ModernBert(const JsonFields& json)
-      : Model(traits_of(json)),
+      : Model(modernbert_traits(json)),
         json_(json),
         block_(block_config(json)),
         windowed_(windowed_blocks(json)),

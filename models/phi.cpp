@@ -5,8 +5,8 @@
 namespace ringtune {
 namespace {
 
-struct Config : DecoderConfig {
-  explicit Config(const JsonFields& fields)
+struct PhiConfig : DecoderConfig {
+  explicit PhiConfig(const JsonFields& fields)
       : DecoderConfig(fields, "Phi"),
         mlp_width(size_field(json, "intermediate_size")),
         residual_dropout(probability_field(json, "resid_pdrop")),
@@ -35,9 +35,9 @@ struct Config : DecoderConfig {
 };
 
 // x + attention(norm(x)) + mlp(norm(x))
-class Block {
+class PhiBlock {
  public:
-  Block(Layers& layers, const Config& config, const std::string& prefix)
+  PhiBlock(Layers& layers, const PhiConfig& config, const std::string& prefix)
       : activation_(config.activation),
         input_layernorm_(layers.layer_norm(prefix + "input_layernorm", config.width, config.norm.epsilon)),
         self_attn_(layers, prefix + "self_attn", config.attention()),
@@ -73,7 +73,7 @@ class Block {
 
 class Phi final : public Decoder {
  public:
-  explicit Phi(const Config& config)
+  explicit Phi(const PhiConfig& config)
       : Decoder(config, /*lm_head_has_bias=*/true),
         embed_dropout_("model.embed_dropout", config.embedding_dropout),
         final_layernorm_(layers().layer_norm("model.final_layernorm", config.width, config.norm.epsilon)) {
@@ -92,12 +92,12 @@ class Phi final : public Decoder {
 
  private:
   DropoutSite embed_dropout_;
-  std::vector<Block> blocks_;
+  std::vector<PhiBlock> blocks_;
   LayerNorm final_layernorm_;
 };
 
 }  // namespace
 
-std::unique_ptr<Model> declare_phi(const JsonFields& json) { return std::make_unique<Phi>(Config(json)); }
+std::unique_ptr<Model> declare_phi(const JsonFields& json) { return std::make_unique<Phi>(PhiConfig(json)); }
 
 }  // namespace ringtune

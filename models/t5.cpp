@@ -11,8 +11,8 @@ namespace {
 // T5 has no limit of its own.
 constexpr int64_t kMostPositions = 16'384;
 
-struct Config {
-  explicit Config(JsonFields fields)
+struct T5Config {
+  explicit T5Config(JsonFields fields)
       : json(std::move(fields)),
         width(size_field(json, "d_model", 512)),
         traits{.family = "T5",
@@ -89,9 +89,9 @@ struct Config {
                                       "decoder.embed_tokens.weight"};
 };
 
-class Stack {
+class T5Stack {
  public:
-  Stack(Layers& layers, const Config& config, const std::string& side)
+  T5Stack(Layers& layers, const T5Config& config, const std::string& side)
       : embed_tokens{
             &layers.table(side + ".embed_tokens", config.traits.vocabulary, config.width, config.tied_names)},
         first_dropout_(side + ".embedded", config.dropout),
@@ -129,9 +129,9 @@ class Stack {
   DropoutSite last_dropout_;
 };
 
-class T5 final : public EncoderDecoder<Stack> {
+class T5 final : public EncoderDecoder<T5Stack> {
  public:
-  explicit T5(const Config& config)
+  explicit T5(const T5Config& config)
       : EncoderDecoder(config),
         width_(config.width),
         classifier_dropout_(probability_field(config.json, "classifier_dropout")),
@@ -167,6 +167,6 @@ class T5 final : public EncoderDecoder<Stack> {
 
 }  // namespace
 
-std::unique_ptr<Model> declare_t5(const JsonFields& json) { return std::make_unique<T5>(Config(json)); }
+std::unique_ptr<Model> declare_t5(const JsonFields& json) { return std::make_unique<T5>(T5Config(json)); }
 
 }  // namespace ringtune

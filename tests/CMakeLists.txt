@@ -20,6 +20,7 @@ function(ringtune_unit_tests name)
     return()
   endif()
   ringtune_test_program(${name} ${sources} LINKS ${arg_LINKS} GTest::gmock GTest::gtest_main)
+  ringtune_compile_in_batches(${name})
   target_compile_options(${name} PRIVATE -O0)  # halves the compile time
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()

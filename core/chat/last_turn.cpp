@@ -7,8 +7,6 @@
 namespace ringtune::chat {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 bool ends_in(std::string_view text, std::string_view tag) {
   return stripped(text, Side::kRight).ends_with(tag);
 }
@@ -94,7 +92,8 @@ class TurnWriter {
     // The header that the turn shares with the prompt may end inside the tag.
     const size_t tag =
         find_text(written.text, kClosesThought, begin - std::min(begin, kClosesThought.size() - 1));
-    if (tag != kNowhere && tag + kClosesThought.size() <= end && count_closing_tags(answer_.text) == 0) {
+    if (tag != std::string_view::npos && tag + kClosesThought.size() <= end &&
+        count_closing_tags(answer_.text) == 0) {
       const std::string_view rest =
           std::string_view(written.text).substr(0, end).substr(tag + kClosesThought.size());
       begin = end - stripped(rest, Side::kLeft).size();

@@ -12,7 +12,6 @@ namespace {
 
 using Kind = Value::Kind;
 
-constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::array kReasoningKeys{"reasoning_content", "reasoning", "thinking"};
 
 std::string_view field_of(const Value& object, const Value& key) {
@@ -28,8 +27,8 @@ class Search {
   // Finds `part` and blanks it out, so that no other part is found inside it.
   bool take(std::string_view part) {
     const size_t at = find_text(written_, part);
-    if (at != kNowhere) written_.replace(at, part.size(), part.size(), '\0');
-    return at != kNowhere;
+    if (at != std::string_view::npos) written_.replace(at, part.size(), part.size(), '\0');
+    return at != std::string_view::npos;
   }
 
   // Templates write a value as it is, as JSON or as Python would, and may sort an object's keys.
@@ -53,7 +52,7 @@ class Search {
     for (const size_t from : {last_found_, size_t{0}}) {
       for (const std::string& spelling : spellings) {
         const size_t at = find_text(written_, spelling, from);
-        if (at == kNowhere) continue;
+        if (at == std::string_view::npos) continue;
         last_found_ = at;
         return true;
       }
@@ -102,13 +101,13 @@ Value with_reasoning(const Value& message, std::string_view reasoning) {
 Answer::Answer(const Value& message)
     : thought(field_of(message, kReasoningKeys.front())), text(content_of(message)) {
   const size_t end = find_text(text, kClosesThought);
-  if (!thought.empty() || end == kNowhere) return;
+  if (!thought.empty() || end == std::string_view::npos) return;
   // What a model wrote after a prompt that opened the thought has only the closing tag.
   std::string_view inside = text.substr(0, end);
   const std::string_view start = stripped(inside, Side::kLeft);
   if (start.starts_with(kOpensThought)) {
     inside = start.substr(kOpensThought.size());
-  } else if (find_text(inside, kOpensThought) != kNowhere) {
+  } else if (find_text(inside, kOpensThought) != std::string_view::npos) {
     return;
   }
   const std::string_view rest = text.substr(end + kClosesThought.size());

@@ -14,7 +14,6 @@ using chat::Entries;
 using chat::fault;
 using chat::Items;
 using chat::Value;
-using Kind = Value::Kind;
 using Names = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kForm = R"(Write each as {"role": "user", "content": "..."})";
@@ -23,7 +22,7 @@ constexpr std::string_view kForm = R"(Write each as {"role": "user", "content": 
 const Value* field_of(const Value& object, Names names) {
   for (const std::string_view name : names) {
     for (const auto& [key, value] : object.entries()) {
-      if (!value.is(Kind::kNone) && ascii_lower(key.string()) == name) return &value;
+      if (!value.is(Value::Kind::kNone) && ascii_lower(key.string()) == name) return &value;
     }
   }
   return nullptr;
@@ -47,7 +46,7 @@ std::string usual_role(const std::string& name) {
 }
 
 bool truth_of(std::string_view key, const Value& flag) {
-  const std::string word = flag.is(Kind::kString) ? ascii_lower(flag.string()) : "";
+  const std::string word = flag.is(Value::Kind::kString) ? ascii_lower(flag.string()) : "";
   if (is_among(word, "true 1 false 0")) return word == "true" || word == "1";
   if (!flag.is_number() || (flag.number() != 0 && flag.number() != 1))
     fault(
@@ -67,7 +66,7 @@ Mark mark_of(const Value& object) {
     const bool bars = is_among(key, "mask masked");
     const bool trains =
         is_among(key, "weight train training trainable loss loss_scale loss_weight loss_mask step_loss_mask");
-    if (flag.is(Kind::kNone) || !(bars || trains)) continue;
+    if (flag.is(Value::Kind::kNone) || !(bars || trains)) continue;
     if (truth_of(key, flag) == bars) return Mark::kMasked;
     mark = Mark::kTrained;
   }
@@ -82,19 +81,20 @@ struct Content {
 
 // Many templates would print a list of parts as Python does, or leave it out.
 void add_parts(const Value& parts, bool is_reasoning, Content& content) {
-  if (parts.is(Kind::kString)) {
+  if (parts.is(Value::Kind::kString)) {
     (is_reasoning ? content.reasoning : content.text) += parts.string();
     return;
   }
-  if (!parts.is(Kind::kList)) fault("its content is {}, but must be a string. {}", parts.type_name(), kForm);
+  if (!parts.is(Value::Kind::kList))
+    fault("its content is {}, but must be a string. {}", parts.type_name(), kForm);
   for (const Value& part : parts.items()) {
-    if (!part.is(Kind::kDict)) {
+    if (!part.is(Value::Kind::kDict)) {
       add_parts(part, is_reasoning, content);
       continue;
     }
     const Value* type = field_of(part, {"type"});
     const std::string kind =
-        type != nullptr && type->is(Kind::kString) ? ascii_lower(type->string()) : "text";
+        type != nullptr && type->is(Value::Kind::kString) ? ascii_lower(type->string()) : "text";
     const bool is_thought = is_among(kind, "thinking reasoning");
     const Value* words = field_of(part, {"text", "value", "content", "thinking", "reasoning", "refusal"});
     if (words == nullptr || !(is_thought || is_among(kind, "text input_text output_text refusal")))
@@ -117,8 +117,9 @@ Mark mark_of(const Value& message, const Content& content) {
 }
 
 Value object_of(const Value& message) {
-  if (message.is(Kind::kString) && message.string().starts_with('{')) return object_in(message);
-  if (!message.is(Kind::kDict)) fault("it is {}, but must be an object. {}", message.type_name(), kForm);
+  if (message.is(Value::Kind::kString) && message.string().starts_with('{')) return object_in(message);
+  if (!message.is(Value::Kind::kDict))
+    fault("it is {}, but must be an object. {}", message.type_name(), kForm);
   return message;
 }
 
@@ -145,7 +146,7 @@ void append_calls(const Value& content, Mark mark, Items& messages, std::vector<
 void append_message(const Value& given, Items& messages, std::vector<Mark>& marks) {
   const Value message = object_of(given);
   const Value* role = field_of(message, {"role", "from"});
-  if (role == nullptr || !role->is(Kind::kString))
+  if (role == nullptr || !role->is(Value::Kind::kString))
     fault(R"(it has no "role" or "from" that is a string. {})", kForm);
   if (filled_field_of(message, {"audio", "images"}) != nullptr)
     fault("images and sound are not supported. Remove them");
@@ -170,7 +171,7 @@ void append_message(const Value& given, Items& messages, std::vector<Mark>& mark
   for (const auto& [key, value] : message.entries()) {
     const bool is_taken = &value == role || &value == parts ||
                           is_among(ascii_lower(key.string()), "content tool_calls function_call");
-    if (!is_taken && !value.is(Kind::kNone)) entries.emplace_back(key, value);
+    if (!is_taken && !value.is(Value::Kind::kNone)) entries.emplace_back(key, value);
   }
   if (!calls.empty()) entries.emplace_back("tool_calls", calls);
   messages.push_back(chat::with_reasoning(entries, content.reasoning));

@@ -13,44 +13,45 @@
 namespace ringtune {
 namespace {
 
-using Kind = ColumnChoice::Kind;
 using namespace usual_columns;
 
 // One file's columns, and the choice among them for each format. A search that finds nothing gives "".
-class Chooser {
+class ColumnChooser {
  public:
-  Chooser(ColumnNames columns, const DataOptions& options, DataRole role, std::string place)
+  ColumnChooser(ColumnNames columns, const DataOptions& options, DataRole role, std::string place)
       : columns_(columns),
         options_(options),
         predicts_(role == DataRole::kPredict),
         place_(std::move(place)) {}
 
   ColumnChoice for_text() const {
-    if (has_template()) return {Kind::kPromptCompletion, kTemplateColumn, "", answer_to_template()};
-    if (!options_.messages_column.empty()) return {Kind::kMessages, named(options_.messages_column)};
-    if (!options_.text_column.empty()) return {Kind::kText, named(options_.text_column)};
+    if (has_template())
+      return {ColumnChoice::Kind::kPromptCompletion, kTemplateColumn, "", answer_to_template()};
+    if (!options_.messages_column.empty())
+      return {ColumnChoice::Kind::kMessages, named(options_.messages_column)};
+    if (!options_.text_column.empty()) return {ColumnChoice::Kind::kText, named(options_.text_column)};
     if (names_prompt_or_completion() || (has("prompt") && has("completion"))) return prompt_and_completion();
-    if (is_chat()) return {Kind::kMessages, first_of(kChats)};
-    if (options_.prefers_text_column && has("text")) return {Kind::kText, named("text")};
+    if (is_chat()) return {ColumnChoice::Kind::kMessages, first_of(kChats)};
+    if (options_.prefers_text_column && has("text")) return {ColumnChoice::Kind::kText, named("text")};
     if (is_alpaca()) return alpaca();
     if (predicts_ && has("prompt")) return prompt_and_completion();
-    if (has("text")) return {Kind::kText, named("text")};
+    if (has("text")) return {ColumnChoice::Kind::kText, named("text")};
     for (const auto& [question, answer] : kQuestionsAndAnswers) {
       if (has(question) && (predicts_ || has(answer)))
-        return {Kind::kPromptCompletion, named(question), "", output(answer)};
+        return {ColumnChoice::Kind::kPromptCompletion, named(question), "", output(answer)};
     }
     if (const std::string rejected = first_of(kRejected); !predicts_ && !rejected.empty())
       reject_preference(rejected, place_);
     // predict leaves out a chat's last answer.
     if (predicts_ && has("chosen"))
-      return {.kind = Kind::kMessages, .input = named("chosen"), .is_chosen_chat = true};
+      return {.kind = ColumnChoice::Kind::kMessages, .input = named("chosen"), .is_chosen_chat = true};
     if (predicts_) reject_columns("do not include text, prompt or instruction", "prompt_column");
     reject_columns("are not text, messages, prompt and completion, or instruction and output",
                    "text_column or messages_column, or with prompt_column and completion_column");
   }
 
   ColumnChoice for_source_and_target() const {
-    if (has_template()) return {Kind::kSourceTarget, kTemplateColumn, "", answer_to_template()};
+    if (has_template()) return {ColumnChoice::Kind::kSourceTarget, kTemplateColumn, "", answer_to_template()};
     const std::string& source_option =
         options_.prompt_column.empty() ? options_.text_column : options_.prompt_column;
     const bool names_any = !source_option.empty() || !options_.completion_column.empty();
@@ -59,10 +60,11 @@ class Chooser {
     if (!names_any && std::ranges::any_of(columns_, [](const std::string& column) {
           return column.starts_with(kTranslationPrefix);
         }))
-      return {Kind::kSourceTarget, language(options_.source_lang), "",
+      return {ColumnChoice::Kind::kSourceTarget, language(options_.source_lang), "",
               predicts_ ? "" : language(options_.target_lang)};
 
-    ColumnChoice choice{Kind::kSourceTarget, named(source_option), "", output(options_.completion_column)};
+    ColumnChoice choice{ColumnChoice::Kind::kSourceTarget, named(source_option), "",
+                        output(options_.completion_column)};
     const NamePair* usual = whole_pair(kSourcesAndTargets);
     if (choice.input.empty())
       choice.input = usual && found(usual->first) != choice.output
@@ -81,7 +83,8 @@ class Chooser {
 
   ColumnChoice for_labelled_text(const RowSchema& schema) const {
     const Names value_columns = schema.value_columns;
-    ColumnChoice choice{Kind::kLabelled, named(has_template() ? kTemplateColumn : options_.text_column),
+    ColumnChoice choice{ColumnChoice::Kind::kLabelled,
+                        named(has_template() ? kTemplateColumn : options_.text_column),
                         named(options_.text_pair_column), output(options_.label_column)};
     if (choice.input.empty()) {
       const NamePair* pair = whole_pair(kTextPairs);
@@ -213,12 +216,12 @@ class Chooser {
 
   ColumnChoice alpaca() const {
     const std::string input = has("input") ? found("input") : found("context");
-    return {Kind::kAlpaca, named("instruction"), input.empty() ? "input" : input,
+    return {ColumnChoice::Kind::kAlpaca, named("instruction"), input.empty() ? "input" : input,
             output(has("output") ? "output" : "response")};
   }
 
   ColumnChoice prompt_and_completion() const {
-    return {Kind::kPromptCompletion,
+    return {ColumnChoice::Kind::kPromptCompletion,
             named(options_.prompt_column.empty() ? "prompt" : options_.prompt_column), "",
             output(options_.completion_column.empty() ? "completion" : options_.completion_column)};
   }
@@ -272,8 +275,8 @@ void reject_preference(std::string_view column, const std::string& place) {
 ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, const DataRequest& request,
                             const std::string& place) {
   if (const auto choice = choose_preference_columns(columns, options, request, place)) return *choice;
-  const Chooser chooser(columns, options, request.lacks_answers() ? DataRole::kPredict : DataRole::kTrain,
-                        place);
+  const ColumnChooser chooser(columns, options,
+                              request.lacks_answers() ? DataRole::kPredict : DataRole::kTrain, place);
   if (request.rows.format == RowFormat::kLabelledText) return chooser.for_labelled_text(request.rows);
   ColumnChoice choice = request.rows.format == RowFormat::kSourceAndTarget ? chooser.for_source_and_target()
                                                                            : chooser.for_text();
@@ -284,7 +287,7 @@ ColumnChoice choose_columns(ColumnNames columns, const DataOptions& options, con
 
 std::optional<RowFormat> format_implied_by(ColumnNames columns, const DataOptions& options, DataRole role,
                                            bool is_encoder_decoder) {
-  return Chooser(columns, options, role, "").format(is_encoder_decoder);
+  return ColumnChooser(columns, options, role, "").format(is_encoder_decoder);
 }
 
 }  // namespace ringtune

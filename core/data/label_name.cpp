@@ -12,8 +12,6 @@
 namespace ringtune {
 namespace {
 
-using Kind = Cell::Kind;
-
 constexpr size_t kMostLabelBytes = 1000;
 
 // Parses a decimal fraction. An integer gives nothing, since its digits are its name however many they are.
@@ -35,19 +33,19 @@ std::string written_name(const Cell& cell, const std::string& place) {
   const auto refuse = [&](std::string_view what, std::string_view fix) {
     reject("{}: the label, \"{}\", is {}. {}", place, cell.column, what, fix);
   };
-  const bool is_field = cell.kind == Kind::kField;
+  const bool is_field = cell.kind == Cell::Kind::kField;
   std::string name(is_field ? trimmed(cell.text) : cell.text);
-  if (cell.kind == Kind::kNull || trimmed(name).empty())
-    refuse(cell.kind == Kind::kNull ? "null" : "empty",
+  if (cell.kind == Cell::Kind::kNull || trimmed(name).empty())
+    refuse(cell.kind == Cell::Kind::kNull ? "null" : "empty",
            "Give the row a label, or add NaN to ignored_labels to leave such rows out.");
-  if (cell.kind == Kind::kList || (is_field && spells_list(name)))
+  if (cell.kind == Cell::Kind::kList || (is_field && spells_list(name)))
     refuse("a list", "Set task to multi_label, or give each row one string or integer.");
-  if (cell.kind == Kind::kObject) refuse("an object", "Give each row one string or integer.");
+  if (cell.kind == Cell::Kind::kObject) refuse("an object", "Give each row one string or integer.");
   if (name.size() > kMostLabelBytes) refuse("too long for the name of a class", "Check label_column.");
 
   // In a field, "1e3" is more likely a code than a number.
   const bool may_be_decimal =
-      cell.kind == Kind::kNumber || (is_field && name.find_first_of(".,") != std::string::npos);
+      cell.kind == Cell::Kind::kNumber || (is_field && name.find_first_of(".,") != std::string::npos);
   const std::optional<double> decimal = may_be_decimal ? decimal_in(name) : std::nullopt;
   if (!decimal) return name;
   if (*decimal != std::floor(*decimal) && name.find(',') != std::string::npos) {
@@ -100,14 +98,14 @@ bool LabelReader::ignores(const std::string& name) const {
 }
 
 bool LabelReader::ignores(const Cell& cell) const {
-  return ignores(cell.kind == Kind::kNull || trimmed(cell.text).empty() ? "NaN" : cell.text);
+  return ignores(cell.kind == Cell::Kind::kNull || trimmed(cell.text).empty() ? "NaN" : cell.text);
 }
 
 std::optional<std::string> LabelReader::name_in(const Cell& cell, const std::string& place) const {
   if (ignores(cell)) return std::nullopt;
   if (cell.is_text() && listed_.contains(cell.text)) return cell.text;
   std::string name = written_name(cell, place);
-  const auto number = cell.kind == Kind::kNumber ? parse_exactly<size_t>(name) : std::nullopt;
+  const auto number = cell.kind == Cell::Kind::kNumber ? parse_exactly<size_t>(name) : std::nullopt;
   if (number && *number < class_names_.size()) name = class_names_[*number];
   return name.empty() || ignores(name) ? std::nullopt : std::optional(name);
 }

@@ -12,19 +12,19 @@
 namespace ringtune {
 namespace {
 
-using Kind = Cell::Kind;
-
 constexpr std::string_view kSeparator = "\x1F";
 
-Cell member(const Cell& whole, Kind kind, std::string text) { return {whole.column, kind, std::move(text)}; }
+Cell member(const Cell& whole, Cell::Kind kind, std::string text) {
+  return {whole.column, kind, std::move(text)};
+}
 
 std::vector<Cell> members_of_json(const Cell& cell, const Json& list) {
   std::vector<Cell> members;
   for (const Json& item : list) {
-    Kind kind = item.is_number() ? Kind::kNumber : Kind::kObject;
-    if (item.is_string()) kind = Kind::kText;
-    if (item.is_boolean()) kind = Kind::kBoolean;
-    if (item.is_null()) kind = Kind::kNull;
+    Cell::Kind kind = item.is_number() ? Cell::Kind::kNumber : Cell::Kind::kObject;
+    if (item.is_string()) kind = Cell::Kind::kText;
+    if (item.is_boolean()) kind = Cell::Kind::kBoolean;
+    if (item.is_null()) kind = Cell::Kind::kNull;
     const std::string written = item.is_primitive() ? item.dump() : "{...}";
     members.push_back(member(cell, kind, item.is_string() ? item.get<std::string>() : written));
   }
@@ -45,8 +45,9 @@ std::vector<Cell> members_of_text(const Cell& cell, std::string_view text) {
         text.front() == '\'' || text.front() == '"' ? text.find(text.front(), 1) : std::string_view::npos;
     const bool is_quoted = closing != std::string_view::npos;
     const size_t end = is_quoted ? closing + 1 : std::min(text.find_first_of(separators), text.size());
-    members.push_back(is_quoted ? member(cell, Kind::kText, std::string(text.substr(1, closing - 1)))
-                                : member(cell, Kind::kField, std::string(trimmed(text.substr(0, end)))));
+    members.push_back(is_quoted
+                          ? member(cell, Cell::Kind::kText, std::string(text.substr(1, closing - 1)))
+                          : member(cell, Cell::Kind::kField, std::string(trimmed(text.substr(0, end)))));
     text.remove_prefix(end);
   }
   return members;
@@ -88,9 +89,9 @@ std::string as_label_set(const std::set<std::string>& members) {
 
 std::optional<std::string> label_set_in(const Cell& cell, const LabelReader& reader,
                                         std::span<const std::string> listed, const std::string& place) {
-  if (cell.is_empty() && cell.kind != Kind::kList && reader.ignores(cell)) return std::nullopt;
+  if (cell.is_empty() && cell.kind != Cell::Kind::kList && reader.ignores(cell)) return std::nullopt;
   std::vector<Cell> members{cell};
-  if (cell.kind == Kind::kList) {
+  if (cell.kind == Cell::Kind::kList) {
     members = members_of_json(cell, Json::parse(cell.text, nullptr, /*allow_exceptions=*/false));
   } else if (cell.is_text() && std::ranges::count(listed, cell.text) == 0) {
     members = members_of_text(cell, trimmed(cell.text));

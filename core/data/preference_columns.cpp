@@ -10,7 +10,6 @@
 namespace ringtune {
 namespace {
 
-using Kind = ColumnChoice::Kind;
 using namespace usual_columns;
 
 constexpr auto kPrompts = std::to_array<std::string_view>(
@@ -18,9 +17,9 @@ constexpr auto kPrompts = std::to_array<std::string_view>(
 constexpr auto kAnswers = std::to_array<std::string_view>({"completion", "response", "output", "answer"});
 constexpr auto kVerdicts = std::to_array<std::string_view>({"kto_tag", "label"});
 
-class Chooser {
+class PreferenceColumnChooser {
  public:
-  Chooser(ColumnNames columns, const DataOptions& options, std::string place)
+  PreferenceColumnChooser(ColumnNames columns, const DataOptions& options, std::string place)
       : columns_(columns), options_(options), place_(std::move(place)) {}
 
   std::optional<ColumnChoice> pair() const {
@@ -36,9 +35,9 @@ class Chooser {
 
   std::optional<ColumnChoice> judged_answer() const {
     const std::string answer = chosen_among(options_.completion_column, kAnswers);
-    ColumnChoice choice = answer.empty()
-                              ? ColumnChoice{Kind::kMessages, chosen_among(options_.messages_column, kChats)}
-                              : with_prompt(answer);
+    ColumnChoice choice = answer.empty() ? ColumnChoice{ColumnChoice::Kind::kMessages,
+                                                        chosen_among(options_.messages_column, kChats)}
+                                         : with_prompt(answer);
     choice.verdict = chosen_among(options_.label_column, kVerdicts);
     return choice.input.empty() || choice.verdict.empty() ? std::nullopt : std::optional(choice);
   }
@@ -61,8 +60,12 @@ class Chooser {
     if (!options_.prompt_template.empty()) named = kTemplateColumn;
     const std::string prompt = chosen_among(named, kPrompts, answer);
     if (named.empty() && !prompt.empty() && prompt == found("instruction"))
-      return {Kind::kAlpaca, prompt, found("context").empty() ? "input" : found("context"), answer};
-    return {.kind = Kind::kPromptCompletion, .input = prompt, .output = answer, .is_named = !named.empty()};
+      return {ColumnChoice::Kind::kAlpaca, prompt, found("context").empty() ? "input" : found("context"),
+              answer};
+    return {.kind = ColumnChoice::Kind::kPromptCompletion,
+            .input = prompt,
+            .output = answer,
+            .is_named = !named.empty()};
   }
 
   ColumnNames columns_;
@@ -99,7 +102,7 @@ std::optional<bool> verdict_in(const Cell& cell) {
 std::optional<ColumnChoice> choose_preference_columns(ColumnNames columns, const DataOptions& options,
                                                       const DataRequest& request, const std::string& place) {
   if (!is_preference(request.rows.format)) return std::nullopt;
-  const Chooser chooser(columns, options, place);
+  const PreferenceColumnChooser chooser(columns, options, place);
   const bool takes_singles = request.rows.format == RowFormat::kJudgedAnswers;
   std::optional<ColumnChoice> choice = chooser.pair();
   if (!choice && takes_singles) choice = chooser.judged_answer();
@@ -123,7 +126,7 @@ std::optional<RowFormat> preference_implied_by(std::span<const Path> files, Colu
       !options.messages_column.empty() || !options.text_pair_column.empty() || find_column(columns, "text") ||
       !(options.prompt_column.empty() || find_column(columns, options.prompt_column)))
     return std::nullopt;
-  const Chooser chooser(columns, options, "");
+  const PreferenceColumnChooser chooser(columns, options, "");
   if (const auto pair = chooser.pair();
       pair && rows_show(files, options, pair->rejected, [](const Cell& /*answer*/) { return true; }))
     return RowFormat::kPairs;

@@ -20,8 +20,6 @@
 namespace ringtune {
 namespace {
 
-using Kind = ColumnChoice::Kind;
-
 const Cell* only_cell(const Record& record, const std::string& column, const std::string& place) {
   const Cell* cell = record.find(column);
   if (cell == nullptr) reject_missing_column(record.columns(), column, place);
@@ -47,7 +45,7 @@ std::string text_of(const Record& record, const std::string& column, const std::
 
 // Alpaca's input may be null or missing.
 std::string context_of(const Record& record, const ColumnChoice& choice, const std::string& place) {
-  const Cell* cell = choice.kind == Kind::kAlpaca ? record.find(choice.second_input) : nullptr;
+  const Cell* cell = choice.kind == ColumnChoice::Kind::kAlpaca ? record.find(choice.second_input) : nullptr;
   return cell != nullptr && cell->kind != Cell::Kind::kNull ? text_of(record, choice.second_input, place)
                                                             : "";
 }
@@ -66,17 +64,17 @@ std::string_view name_of(const ColumnChoice& choice) {
   if (choice.is_preference()) return choice.verdict.empty() ? "pairs" : "answers with verdicts";
   const bool has_output = !choice.output.empty();
   switch (choice.kind) {
-    case Kind::kText:
+    case ColumnChoice::Kind::kText:
       return "text";
-    case Kind::kPromptCompletion:
+    case ColumnChoice::Kind::kPromptCompletion:
       return has_output ? "prompt and completion" : "prompt";
-    case Kind::kMessages:
+    case ColumnChoice::Kind::kMessages:
       return "chat";
-    case Kind::kAlpaca:
+    case ColumnChoice::Kind::kAlpaca:
       return "Alpaca";
-    case Kind::kSourceTarget:
+    case ColumnChoice::Kind::kSourceTarget:
       return has_output ? "source and target" : "source";
-    case Kind::kLabelled:
+    case ColumnChoice::Kind::kLabelled:
       if (choice.second_input.empty()) return has_output ? "text and label" : "text";
       return has_output ? "text pair and label" : "text pair";
   }
@@ -127,8 +125,8 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
       joined_columns_(columns_to_join(options)),
       listed_labels_(options.labels),
       choice_(choose_columns(columns_, options, request, place)),
-      labels_(options, choice_.kind == Kind::kLabelled ? reader.class_names(choice_.output)
-                                                       : std::vector<std::string>()),
+      labels_(options, choice_.kind == ColumnChoice::Kind::kLabelled ? reader.class_names(choice_.output)
+                                                                     : std::vector<std::string>()),
       schema_(request.rows),
       predicts_(request.lacks_answers()) {
   if (request.role == DataRole::kPredict) {
@@ -142,10 +140,12 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
   for (const Cell* cell : ChatColumns(first, choice_).all()) {
     if (cell != nullptr) chat_columns_.push_back(cell->column);
   }
-  is_chat_ = choice_.kind == Kind::kMessages ||
-             ((choice_.kind == Kind::kPromptCompletion || choice_.is_preference()) &&
+  is_chat_ = choice_.kind == ColumnChoice::Kind::kMessages ||
+             ((choice_.kind == ColumnChoice::Kind::kPromptCompletion || choice_.is_preference()) &&
               (has_messages(first, choice_.input, place) || has_messages(first, choice_.output, place)));
-  if (is_chat_ || choice_.kind == Kind::kLabelled || (choice_.kind == Kind::kText && !predicts_)) return;
+  if (is_chat_ || choice_.kind == ColumnChoice::Kind::kLabelled ||
+      (choice_.kind == ColumnChoice::Kind::kText && !predicts_))
+    return;
   if (choice_.input.empty()) {
     if (options.as_chat.value_or(false))
       reject("{}: as_chat needs a prompt beside the answers. Name its column with prompt_column.", place);
@@ -156,7 +156,7 @@ RowLayout::RowLayout(const Record& first, const RecordReader& reader, const Data
   can_be_chat_ = may_be_chat(request.rows.format) && options.as_chat.value_or(true);
   is_chat_ = can_be_chat_ && options.as_chat.value_or(form == PromptStyle::Form::kChat);
   takes_alpaca_prompt_ =
-      choice_.kind == Kind::kAlpaca || (form == PromptStyle::Form::kAlpaca && !options.as_chat);
+      choice_.kind == ColumnChoice::Kind::kAlpaca || (form == PromptStyle::Form::kAlpaca && !options.as_chat);
   if (is_chat_ && form == PromptStyle::Form::kChat) system_prompt_ = request.prompts.system_prompt;
 }
 
@@ -173,11 +173,11 @@ ChatRow RowLayout::chat_row(const Record& record, const std::string& column, con
                   .template_arguments = sides.template_arguments,
                   .is_padded = record.is_padded};
   if (!choice_.input.empty())
-    (choice_.kind == Kind::kMessages ? cells.messages : cells.prompt) =
+    (choice_.kind == ColumnChoice::Kind::kMessages ? cells.messages : cells.prompt) =
         only_cell(record, choice_.input, place);
   if (!column.empty()) cells.completion = only_cell(record, column, place);
   Cell prompt;
-  if (can_be_chat_ || choice_.kind == Kind::kAlpaca) {
+  if (can_be_chat_ || choice_.kind == ColumnChoice::Kind::kAlpaca) {
     // LLaMA-Factory and ms-swift join an instruction and its input in this way.
     const std::string context = context_of(record, choice_, place);
     prompt = {choice_.input, Cell::Kind::kText,
@@ -196,7 +196,7 @@ TextRow RowLayout::answered(const Record& record, const std::string& column, con
             .prompt_form = PromptStyle::Form::kChat,
             .was_plain = can_be_chat_};
   if (const Cell* cell =
-          choice_.kind == Kind::kText ? nullptr : ChatColumns(record, choice_).first_filled()) {
+          choice_.kind == ColumnChoice::Kind::kText ? nullptr : ChatColumns(record, choice_).first_filled()) {
     reject(R"({}: "{}" has a place only in a chat. {}, or remove that column.)", place, cell->column,
            can_be_chat_ ? "Set as_chat to put all rows as chats" : "Train a decoder with as_chat");
   }
@@ -297,7 +297,8 @@ std::string RowLayout::description() const {
     return std::ranges::any_of(used, is_column) || std::ranges::any_of(joined_columns_, is_column) ||
            std::ranges::any_of(kept_, is_column, &KeptColumn::column);
   });
-  return fmt::format("{}{} (column{} {}{})", is_chat_ && choice_.kind != Kind::kMessages ? "chat " : "",
+  return fmt::format("{}{} (column{} {}{})",
+                     is_chat_ && choice_.kind != ColumnChoice::Kind::kMessages ? "chat " : "",
                      name_of(choice_), used.size() > 1 ? "s" : "", fmt::join(used, ", "),
                      unused.empty() ? "" : "; not used: " + column_list(unused));
 }
@@ -311,7 +312,7 @@ TextRow RowLayout::text_row(const Record& record, const std::string& place) cons
 
 TextRow RowLayout::unkept_row(const Record& record, const std::string& place) const {
   const auto text = [&](const std::string& column) { return text_of(record, column, place); };
-  if (choice_.kind == Kind::kLabelled) {
+  if (choice_.kind == ColumnChoice::Kind::kLabelled) {
     TextRow row;
     if (!predicts_ && schema_.read_value != nullptr) {
       const Cell& cell = *only_cell(record, choice_.output, place);
@@ -328,7 +329,7 @@ TextRow RowLayout::unkept_row(const Record& record, const std::string& place) co
   }
 
   reject_unused_columns(record, choice_, place);
-  if (choice_.kind == Kind::kText && !predicts_) return {.output = text(choice_.input)};
+  if (choice_.kind == ColumnChoice::Kind::kText && !predicts_) return {.output = text(choice_.input)};
   // A reward model scores any answer that it is given.
   const bool is_trained = !predicts_ && (choice_.is_preference() || !schema_.scores_whole_texts);
   if (is_trained && !is_answer_wanted(record, choice_, labels_, place)) return {.is_left_out = true};

@@ -10,7 +10,6 @@
 namespace ringtune {
 namespace {
 
-using Kind = ColumnChoice::Kind;
 using Names = std::initializer_list<std::string_view>;
 
 // The first of them that is filled in, or else the first that the row has.
@@ -54,14 +53,14 @@ void reject_unused_columns(const Record& record, const ColumnChoice& choice, con
         R"({}: "{}" marks tokens, but rows are tokenised here from their text. Write the row as a prompt and a completion or as a chat, and remove that column.)",
         place, mask->column);
   }
-  if (choice.kind == Kind::kText || choice.kind == Kind::kSourceTarget) return;
+  if (choice.kind == ColumnChoice::Kind::kText || choice.kind == ColumnChoice::Kind::kSourceTarget) return;
   if (const Cell* media =
           filled_cell(record, choice, {"images", "image", "videos", "video", "audios", "audio"})) {
     reject(
         R"({}: the row has "{}", but images and sound are not supported. Remove such rows, or the column if the answers do not need it.)",
         place, media->column);
   }
-  if (choice.is_named || choice.kind == Kind::kMessages) return;
+  if (choice.is_named || choice.kind == ColumnChoice::Kind::kMessages) return;
   if (const Cell* context = filled_cell(record, choice, {"context", "input"})) {
     reject(
         R"({}: "{}" would be left out of the prompt. To keep it, join it to "{}" with prompt_template. To do without it, set prompt_column and completion_column.)",

@@ -14,7 +14,7 @@ Html key_of(std::span<const RunView> runs, size_t index) {
   return html(R"(<span class="key c{}">● {}</span> )", index, runs[index].outline.title);
 }
 
-Html charts(std::span<const RunView> runs, std::span<const Plotted> wanted) {
+Html shared_charts(std::span<const RunView> runs, std::span<const Plotted> wanted) {
   Html figures;
   for (const auto& [name, title, starts_at_zero] : wanted) {
     std::vector<const Curve*> curves;
@@ -64,8 +64,8 @@ std::string comparison_page(std::span<const RunView> runs) {
              "{0}<title>{1} runs</title></head><body><h1>{1} runs</h1><p>{2}</p>{3}{4}{5}{6}</body></html>\n",
              Html{std::string(kPageHead)}, runs.size(), keys,
              section("Last evaluation", table(runs, "last_evaluation", /*only_differences=*/false)),
-             section("Training, by step", charts(runs, kTrainingCurves)),
-             section("Evaluation, by step", charts(runs, kEvaluationCurves)),
+             section("Training, by step", shared_charts(runs, kTrainingCurves)),
+             section("Evaluation, by step", shared_charts(runs, kEvaluationCurves)),
              section("Options that differ", table(runs, "options", /*only_differences=*/true)))
       .markup;
 }

@@ -32,7 +32,9 @@ int64_t milliseconds_now() {
       .count();
 }
 
-Json entry(const std::string& key, const std::string& value) { return {{"key", key}, {"value", value}}; }
+Json key_and_value(const std::string& key, const std::string& value) {
+  return {{"key", key}, {"value", value}};
+}
 
 }  // namespace
 
@@ -44,7 +46,8 @@ class MlflowRun::Sender {
         resumes_(resumes) {
     for (const auto& [name, value] : parameters.items()) {
       if (std::string text = unquoted_text(value); !value.is_null() && !text.empty() && text != "[]")
-        parameters_.push_back(entry(name, text.size() > kLongestParameter ? "(see summary.json)" : text));
+        parameters_.push_back(
+            key_and_value(name, text.size() > kLongestParameter ? "(see summary.json)" : text));
     }
   }
 
@@ -116,11 +119,11 @@ class MlflowRun::Sender {
       run_id_ = id;
       return;
     }
-    Json tags = Json::array({entry(kFolderTag, mark)});
+    Json tags = Json::array({key_and_value(kFolderTag, mark)});
     const Json given =
         Json::parse(environment("MLFLOW_TAGS").value_or("{}"), nullptr, /*allow_exceptions=*/false);
     if (!given.is_object()) reject("MLFLOW_TAGS is not a JSON object of tags and their values");
-    for (const auto& [key, value] : given.items()) tags.push_back(entry(key, unquoted_text(value)));
+    for (const auto& [key, value] : given.items()) tags.push_back(key_and_value(key, unquoted_text(value)));
     const Json request{
         {"experiment_id", experiment_id}, {"run_name", name_}, {"start_time", started_}, {"tags", tags}};
     run_id_ = client_.call("runs/create", request).at("run").at("info").at("run_id");

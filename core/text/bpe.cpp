@@ -7,11 +7,6 @@
 #include "core/text/utf8.h"
 
 namespace ringtune::text {
-namespace {
-
-constexpr std::string_view kMetaspace = "▁";
-
-}  // namespace
 
 Bpe::Bpe(Vocabulary vocabulary, BpeOptions options)
     : vocabulary_(std::move(vocabulary)),

@@ -5,8 +5,11 @@
 #include <string>
 #include <string_view>
 
-// The two ways in which a vocabulary spells raw bytes.
+// How vocabularies spell raw bytes and spaces.
 namespace ringtune::text {
+
+// SentencePiece's space.
+inline constexpr std::string_view kMetaspace = "▁";
 
 // ByteLevel gives each byte a printable character, such as Ġ for a space.
 std::string to_byte_level(std::string_view bytes);

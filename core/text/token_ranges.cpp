@@ -7,7 +7,6 @@
 namespace ringtune {
 namespace {
 
-constexpr std::string_view kMetaspace = "▁";
 constexpr std::string_view kSpaces = " \t\n\v\f\r";
 
 class Aligner {
@@ -15,7 +14,7 @@ class Aligner {
   Aligner(const Tokenizer& tokenizer, std::string_view text, std::span<const TokenId> ids)
       : tokenizer_(tokenizer), text_(text), ids_(ids), ranges_(ids.size()) {
     const std::optional<TokenId> space = tokenizer.id_of("Ġ");
-    is_byte_level_ = space && !tokenizer.id_of(kMetaspace);
+    is_byte_level_ = space && !tokenizer.id_of(text::kMetaspace);
   }
 
   std::vector<TokenRange> run() {
@@ -35,8 +34,9 @@ class Aligner {
     if (tokenizer_.is_added(id)) return token;
     if (is_byte_level_) return text::from_byte_level(token).value_or(token);
     if (const std::optional<char> byte = text::from_fallback_token(token)) return {*byte};
-    for (size_t at = token.find(kMetaspace); at != std::string::npos; at = token.find(kMetaspace, at))
-      token.replace(at, kMetaspace.size(), 1, ' ');
+    for (size_t at = token.find(text::kMetaspace); at != std::string::npos;
+         at = token.find(text::kMetaspace, at))
+      token.replace(at, text::kMetaspace.size(), 1, ' ');
     return token;
   }
 

@@ -18,7 +18,7 @@
 namespace ringtune {
 namespace {
 
-void check(ncclResult_t status, const char* call) {
+void check_nccl(ncclResult_t status, const char* call) {
   if (status == ncclSuccess) return;
   fail("{} failed: {}. {} Run `ringtune doctor` with NCCL_DEBUG=INFO for the details.", call,
        ncclGetErrorString(status), ncclGetLastError(nullptr));
@@ -29,11 +29,12 @@ void check(ncclResult_t status, const char* call) {
 void watch_for_errors(const std::stop_token& stop, ncclComm_t communicator) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  for (ncclResult_t state = ncclSuccess;; check(ncclCommGetAsyncError(communicator, &state), "Asking NCCL")) {
+  for (ncclResult_t state = ncclSuccess;;
+       check_nccl(ncclCommGetAsyncError(communicator, &state), "Asking NCCL")) {
     // Before the error too: a rank that dies breaks NCCL's links, and the watchdog can say which it was.
     std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
     if (stop.stop_requested()) return;
-    check(state, "NCCL's all-reduce");
+    check_nccl(state, "NCCL's all-reduce");
   }
 }
 
@@ -44,10 +45,10 @@ class NcclCommunicator final : public Communicator {
     require_same(world, "their NCCL version", nccl_version());
     ncclUniqueId id{};
     together(world, [&] {
-      if (rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
+      if (rank() == 0) check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId");
     });
     id = world.broadcast(id);
-    check(ncclCommInitRank(&communicator_, size(), id, rank()), "ncclCommInitRank");
+    check_nccl(ncclCommInitRank(&communicator_, size(), id, rank()), "ncclCommInitRank");
     watcher_ = std::jthread(watch_for_errors, communicator_);
   }
 
@@ -64,14 +65,14 @@ class NcclCommunicator final : public Communicator {
 
   void reduce_scatter(std::span<float> values) override {
     const std::span own = shard_of(values, rank());
-    check(ncclReduceScatter(values.data(), own.data(), own.size(), ncclFloat32, ncclSum, communicator_,
-                            stream_),
-          "ncclReduceScatter");
+    check_nccl(ncclReduceScatter(values.data(), own.data(), own.size(), ncclFloat32, ncclSum, communicator_,
+                                 stream_),
+               "ncclReduceScatter");
   }
   void all_gather_shards(std::span<std::byte> bytes) override {
     const std::span own = shard_of(bytes, rank());
-    check(ncclAllGather(own.data(), bytes.data(), own.size(), ncclUint8, communicator_, stream_),
-          "ncclAllGather");
+    check_nccl(ncclAllGather(own.data(), bytes.data(), own.size(), ncclUint8, communicator_, stream_),
+               "ncclAllGather");
   }
 
   void broadcast_bytes(std::span<std::byte> bytes) override { world_.broadcast_bytes(bytes); }
@@ -84,7 +85,7 @@ class NcclCommunicator final : public Communicator {
  private:
   // On the compute stream, so it follows the backward pass and precedes the update without any event.
   void sum(void* values, size_t count, ncclDataType_t type) {
-    check(ncclAllReduce(values, values, count, type, ncclSum, communicator_, stream_), "ncclAllReduce");
+    check_nccl(ncclAllReduce(values, values, count, type, ncclSum, communicator_, stream_), "ncclAllReduce");
   }
 
   Communicator& world_;
@@ -111,7 +112,7 @@ void configure_nccl(int rank, bool ranks_share_gpu) {
 
 std::string nccl_version() {
   int version = 0;
-  check(ncclGetVersion(&version), "ncclGetVersion");
+  check_nccl(ncclGetVersion(&version), "ncclGetVersion");
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 

@@ -21,7 +21,7 @@ class LoneWorld final : public LoneRank<World> {
   void abort(ExitStatus status) override { std::_Exit(static_cast<int>(status)); }
 };
 
-void check(int status, const char* call) {
+void check_mpi(int status, const char* call) {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
@@ -42,10 +42,10 @@ struct Waiting {
 void await_all_ranks() {
   using namespace std::chrono_literals;
   MPI_Request barrier = MPI_REQUEST_NULL;
-  check(MPI_Ibarrier(MPI_COMM_WORLD, &barrier), "MPI_Ibarrier");
+  check_mpi(MPI_Ibarrier(MPI_COMM_WORLD, &barrier), "MPI_Ibarrier");
   const auto start = std::chrono::steady_clock::now();
   for (int is_done = 0;;) {
-    check(MPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
+    check_mpi(MPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
     if (is_done != 0) return;
     const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
     if (waited > 200us) std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 50, 1ms));
@@ -58,21 +58,21 @@ Communicator::Position start_mpi() {
        "A rank that no line \"Ready to join\" names is frozen or has not started: look at its node. If all "
        "are named, check that the nodes can reach each other."});
   int provided = 0;
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
-  check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+  check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   Communicator::Position position;
-  check(MPI_Comm_rank(MPI_COMM_WORLD, &position.rank), "MPI_Comm_rank");
-  check(MPI_Comm_size(MPI_COMM_WORLD, &position.size), "MPI_Comm_size");
+  check_mpi(MPI_Comm_rank(MPI_COMM_WORLD, &position.rank), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &position.size), "MPI_Comm_size");
 
   // The launchers' own local-rank variables disagree with each other, and some are wrong when nested.
   MPI_Comm node = MPI_COMM_NULL;
-  check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, position.rank, MPI_INFO_NULL, &node),
-        "MPI_Comm_split_type");
-  check(MPI_Comm_rank(node, &position.local_rank), "MPI_Comm_rank");
-  check(MPI_Comm_size(node, &position.local_size), "MPI_Comm_size");
+  check_mpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, position.rank, MPI_INFO_NULL, &node),
+            "MPI_Comm_split_type");
+  check_mpi(MPI_Comm_rank(node, &position.local_rank), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(node, &position.local_size), "MPI_Comm_size");
   position.node = position.rank;
-  check(MPI_Bcast(&position.node, 1, MPI_INT, 0, node), "MPI_Bcast");
-  check(MPI_Comm_free(&node), "MPI_Comm_free");
+  check_mpi(MPI_Bcast(&position.node, 1, MPI_INT, 0, node), "MPI_Bcast");
+  check_mpi(MPI_Comm_free(&node), "MPI_Comm_free");
   return position;
 }
 
@@ -100,14 +100,14 @@ void in_pieces(std::span<T> values, const Collective& collective) {
 template <class T>
 void reduce_in_pieces(std::span<T> values, MPI_Datatype type, MPI_Op operation) {
   in_pieces(values, [&](T* piece, int count) {
-    check(MPI_Allreduce(MPI_IN_PLACE, piece, count, type, operation, MPI_COMM_WORLD), "MPI_Allreduce");
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, piece, count, type, operation, MPI_COMM_WORLD), "MPI_Allreduce");
   });
 }
 
 class MpiWorld final : public World {
  public:
   MpiWorld() : World(start_mpi()) {
-    check(MPI_Op_create(add_bfloat16, /*commute=*/1, &bfloat16_sum_), "MPI_Op_create");
+    check_mpi(MPI_Op_create(add_bfloat16, /*commute=*/1, &bfloat16_sum_), "MPI_Op_create");
   }
   ~MpiWorld() override { MPI_Finalize(); }
 
@@ -121,16 +121,16 @@ class MpiWorld final : public World {
     for (int owner = 0; owner < size(); ++owner) {
       in_pieces(shard_of(values, owner), [&](float* piece, int count) {
         const bool is_own = owner == rank();
-        check(MPI_Reduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr, count, MPI_FLOAT, MPI_SUM,
-                         owner, MPI_COMM_WORLD),
-              "MPI_Reduce");
+        check_mpi(MPI_Reduce(is_own ? MPI_IN_PLACE : piece, is_own ? piece : nullptr, count, MPI_FLOAT,
+                             MPI_SUM, owner, MPI_COMM_WORLD),
+                  "MPI_Reduce");
       });
     }
   }
   void all_gather_shards(std::span<std::byte> bytes) override {
     for (int owner = 0; owner < size(); ++owner) {
       in_pieces(shard_of(bytes, owner), [&](std::byte* piece, int count) {
-        check(MPI_Bcast(piece, count, MPI_BYTE, owner, MPI_COMM_WORLD), "MPI_Bcast");
+        check_mpi(MPI_Bcast(piece, count, MPI_BYTE, owner, MPI_COMM_WORLD), "MPI_Bcast");
       });
     }
   }
@@ -138,7 +138,8 @@ class MpiWorld final : public World {
   void broadcast_bytes(std::span<std::byte> bytes) override {
     const Waiting waiting;
     await_all_ranks();
-    check(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD), "MPI_Bcast");
+    check_mpi(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD),
+              "MPI_Bcast");
   }
 
   void all_gather_bytes(std::span<const std::byte> own, std::span<const int> lengths,
@@ -147,9 +148,9 @@ class MpiWorld final : public World {
     await_all_ranks();
     std::vector<int> starts(size());
     std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
-    check(MPI_Allgatherv(own.data(), lengths[rank()], MPI_BYTE, all.data(), lengths.data(), starts.data(),
-                         MPI_BYTE, MPI_COMM_WORLD),
-          "MPI_Allgatherv");
+    check_mpi(MPI_Allgatherv(own.data(), lengths[rank()], MPI_BYTE, all.data(), lengths.data(), starts.data(),
+                             MPI_BYTE, MPI_COMM_WORLD),
+              "MPI_Allgatherv");
   }
 
   void barrier() override {
@@ -183,7 +184,7 @@ std::unique_ptr<World> join_world(bool use_mpi) {
 std::string mpi_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
-  check(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
+  check_mpi(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
   const std::string version = text.data();
   return version.substr(0, version.find_first_of(",\n"));
 }

@@ -18,7 +18,7 @@ namespace {
 
 using at::Tensor;
 
-constexpr uint32_t kAlignment = 16;  // bytes
+constexpr uint32_t kCublasAlignment = 16;  // bytes
 
 cudaDataType_t cuda_type_of(const Tensor& tensor) {
   if (tensor.scalar_type() == at::kFloat8_e4m3fn) return CUDA_R_8F_E4M3;
@@ -32,8 +32,11 @@ int leading_dimension(const Tensor& matrix) {
 }
 
 bool is_aligned(const Tensor& matrix) {
-  const auto is_whole = [&](int64_t elements) { return elements * matrix.element_size() % kAlignment == 0; };
-  return matrix.stride(-1) == 1 && reinterpret_cast<uintptr_t>(matrix.const_data_ptr()) % kAlignment == 0 &&
+  const auto is_whole = [&](int64_t elements) {
+    return elements * matrix.element_size() % kCublasAlignment == 0;
+  };
+  return matrix.stride(-1) == 1 &&
+         reinterpret_cast<uintptr_t>(matrix.const_data_ptr()) % kCublasAlignment == 0 &&
          is_whole(matrix.size(-1)) && (matrix.dim() == 1 || is_whole(leading_dimension(matrix)));
 }
 
@@ -184,7 +187,7 @@ bool multiply_with_cublas_lt(const Tensor& result, const Tensor& left, const Ten
   for (const auto operand :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
-    preference.set(operand, kAlignment);
+    preference.set(operand, kCublasAlignment);
 
   const Layout a = layout_of(stored_right);
   const Layout b = layout_of(left);

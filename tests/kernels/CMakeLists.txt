@@ -3,12 +3,16 @@ add_subdirectory(../stand_in ../stand_in)
 # The op tests are compiled once, and linked with each back end.
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 file(GLOB op_test_sources CONFIGURE_DEPENDS ops/*_test.cpp)
-add_library(op_tests OBJECT EXCLUDE_FROM_ALL ${harness_sources} ${op_test_sources})
-target_link_libraries(op_tests PUBLIC cpu_kernels GTest::gtest)
+add_library(op_harness OBJECT EXCLUDE_FROM_ALL ${harness_sources})
+add_library(op_tests OBJECT EXCLUDE_FROM_ALL ${op_test_sources})
+foreach(target op_harness op_tests)
+  target_link_libraries(${target} PUBLIC cpu_kernels GTest::gtest)
+  ringtune_compile_in_batches(${target})
+endforeach()
 
 function(kernel_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINKS)
-  ringtune_test_program(${name} ${arg_UNPARSED_ARGUMENTS} LINKS op_tests ${arg_LINKS})
+  ringtune_test_program(${name} ${arg_UNPARSED_ARGUMENTS} LINKS op_harness op_tests ${arg_LINKS})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
@@ -39,6 +43,7 @@ endif()
 
 ringtune_test_program(libtorch_tests attention_test.cpp products_test.cpp LINKS devices gpu_attention GTest::gtest_main)
 ringtune_use_torch(libtorch_tests)
+ringtune_compile_in_batches(libtorch_tests)
 add_test(NAME libtorch_tests COMMAND libtorch_tests --gtest_brief=1)
 set_tests_properties(libtorch_tests PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 add_test(NAME products_without_avx512 COMMAND libtorch_tests --gtest_brief=1 --gtest_filter=Products.*)
@@ -48,5 +53,5 @@ ringtune_test_program(adamw_8bit_probe adamw_8bit_probe.cpp LINKS cpu_kernels st
 ringtune_test_program(nf4_probe nf4_probe.cpp LINKS cpu_kernels stand_in_kernels)
 
 # Unoptimised tests compile in half the time. The harness holds their longest loops.
-set_source_files_properties(${op_test_sources} ${cpu_test_sources} stand_in/large_index_test.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(op_tests PRIVATE -O0)
+set_source_files_properties(${cpu_test_sources} stand_in/large_index_test.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -4,8 +4,6 @@
 namespace ringtune::chat {
 namespace {
 
-using Kind = Expression::Kind;
-
 // What it costs to read or make a value without going into its parts.
 size_t own_bytes(const Value& value) {
   if (value.is(Value::Kind::kList)) return value.items().size() * sizeof(Value);
@@ -26,18 +24,18 @@ Value Interpreter::evaluate(const Expression& expression, const Scope& scope) {
 Value Interpreter::compute(const Expression& expression, const Scope& scope) {
   const auto operand = [&](size_t index) { return evaluate(expression.operands[index], scope); };
   switch (expression.kind) {
-    case Kind::kLiteral:
+    case Expression::Kind::kLiteral:
       return expression.literal;
-    case Kind::kVariable:
+    case Expression::Kind::kVariable:
       return look_up(expression.name, scope);
-    case Kind::kAnd:
-    case Kind::kOr: {
+    case Expression::Kind::kAnd:
+    case Expression::Kind::kOr: {
       Value left = operand(0);
-      return left.is_true() == (expression.kind == Kind::kOr) ? left : operand(1);
+      return left.is_true() == (expression.kind == Expression::Kind::kOr) ? left : operand(1);
     }
-    case Kind::kConditional:
+    case Expression::Kind::kConditional:
       return operand(operand(1).is_true() ? 0 : 2);
-    case Kind::kComparison:
+    case Expression::Kind::kComparison:
       return compare_all(expression, scope);
     default:
       break;
@@ -46,7 +44,7 @@ Value Interpreter::compute(const Expression& expression, const Scope& scope) {
   for (size_t i = 0; i < expression.operands.size(); ++i) operands.push_back(operand(i));
   line_ = expression.line;
   Value result = combine(expression, std::move(operands));
-  if (expression.kind != Kind::kAttribute && expression.kind != Kind::kItem)
+  if (expression.kind != Expression::Kind::kAttribute && expression.kind != Expression::Kind::kItem)
     budget_.spend_on_bytes(own_bytes(result));
   return result;
 }
@@ -64,11 +62,11 @@ bool Interpreter::compare_all(const Expression& expression, const Scope& scope) 
 
 Value Interpreter::combine(const Expression& expression, Items operands) {
   switch (expression.kind) {
-    case Kind::kList:
+    case Expression::Kind::kList:
       return operands;
-    case Kind::kTuple:
+    case Expression::Kind::kTuple:
       return {std::move(operands), ListKind::kTuple};
-    case Kind::kDict: {
+    case Expression::Kind::kDict: {
       Entries entries;
       for (size_t i = 0; i < operands.size(); i += 2) {
         budget_.spend_on_bytes(i * operands[i].weight());  // it is compared with each earlier key
@@ -76,18 +74,18 @@ Value Interpreter::combine(const Expression& expression, Items operands) {
       }
       return entries;
     }
-    case Kind::kAttribute:
+    case Expression::Kind::kAttribute:
       return attribute_of(operands[0], expression.literal, budget_);
-    case Kind::kItem:
+    case Expression::Kind::kItem:
       return item_of(operands[0], operands[1], budget_);
-    case Kind::kSlice:
+    case Expression::Kind::kSlice:
       return slice_of(operands[0], operands[1], operands[2], operands[3], budget_);
-    case Kind::kNot:
+    case Expression::Kind::kNot:
       return !operands[0].is_true();
-    case Kind::kSign:
+    case Expression::Kind::kSign:
       if (!operands[0].is_number()) operands[0].refuse_as("a number");
       return calculate("*", operands[0], int64_t{expression.name == "-" ? -1 : 1}, budget_);
-    case Kind::kBinary:
+    case Expression::Kind::kBinary:
       return calculate(expression.name, operands[0], operands[1], budget_);
     default:
       return invoke(expression, std::move(operands));
@@ -105,8 +103,8 @@ Value Interpreter::invoke(const Expression& expression, Items operands) {
     budget_.spend_on_bytes(first_named[i].entries().size() * sizeof(Value));
     call.named.insert(call.named.end(), first_named[i].entries().begin(), first_named[i].entries().end());
   }
-  if (expression.kind == Kind::kFilter) return filter_named(expression.name)(call);
-  if (expression.kind == Kind::kTest) return test_named(expression.name)(call);
+  if (expression.kind == Expression::Kind::kFilter) return filter_named(expression.name)(call);
+  if (expression.kind == Expression::Kind::kTest) return test_named(expression.name)(call);
 
   const Value& function = operands.front();
   if (!function.is(Value::Kind::kCallable)) function.refuse_as("a function");

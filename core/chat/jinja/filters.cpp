@@ -9,8 +9,6 @@
 namespace ringtune::chat {
 namespace {
 
-using Kind = Value::Kind;
-
 Value on_text(std::string_view method, const Call& call) {
   return call_method(method, {text_of(call.input), call.positional, call.named, call.budget});
 }
@@ -18,26 +16,26 @@ Value on_text(std::string_view method, const Call& call) {
 Value replace(const Call& call) {
   const Items given = call.bind({{"old"}, {"new"}, {"count", Value::none()}});
   return replaced(text_of(call.input), text_of(given[0]), text_of(given[1]),
-                  given[2].is(Kind::kNone) ? -1 : given[2].integer(), call.budget);
+                  given[2].is(Value::Kind::kNone) ? -1 : given[2].integer(), call.budget);
 }
 
 Value length(const Call& call) {
   const Value& input = call.alone();
-  if (input.is(Kind::kUndefined)) return int64_t{0};
-  if (input.is(Kind::kString)) return std::ssize(characters_of(input.string()));
-  if (input.is(Kind::kDict)) return std::ssize(input.entries());
+  if (input.is(Value::Kind::kUndefined)) return int64_t{0};
+  if (input.is(Value::Kind::kString)) return std::ssize(characters_of(input.string()));
+  if (input.is(Value::Kind::kDict)) return std::ssize(input.entries());
   if (input.is_generator()) input.refuse_as("a list");
   return std::ssize(input.items());
 }
 
 Value fallback(const Call& call) {
   const Items given = call.bind({{"default_value", ""}, {"boolean", false}});
-  return call.input.is(Kind::kUndefined) || (given[1].is_true() && !call.input.is_true()) ? given[0]
-                                                                                          : call.input;
+  return call.input.is(Value::Kind::kUndefined) || (given[1].is_true() && !call.input.is_true()) ? given[0]
+                                                                                                 : call.input;
 }
 
 std::string indentation(const Value& width, Budget& budget) {
-  return width.is(Kind::kString) ? width.string() : calculate("*", " ", width, budget).string();
+  return width.is(Value::Kind::kString) ? width.string() : calculate("*", " ", width, budget).string();
 }
 
 // This is transformers' tojson, which is json.dumps. Jinja's own escapes HTML.
@@ -47,12 +45,12 @@ Value tojson(const Call& call) {
                                  {"separators", Value::none()},
                                  {"sort_keys", false}});
   JsonStyle style{.ensure_ascii = given[0].is_true(), .sort_keys = given[3].is_true()};
-  if (!given[1].is(Kind::kNone)) {
+  if (!given[1].is(Value::Kind::kNone)) {
     style.indent = indentation(given[1], call.budget);
     call.budget.spend_on_bytes(style.indent->size());
     style.item_separator = ',';
   }
-  if (!given[2].is(Kind::kNone)) {
+  if (!given[2].is(Value::Kind::kNone)) {
     if (given[2].items().size() != 2) fault("tojson takes two separators");
     style.item_separator = given[2].items()[0].string();
     style.key_separator = given[2].items()[1].string();
@@ -76,8 +74,8 @@ Value indent(const Call& call) {
 }
 
 std::optional<double> number_in(const Value& value) {
-  if (value.is_number() || value.is(Kind::kUndefined)) return value.number();
-  if (!value.is(Kind::kString)) return std::nullopt;
+  if (value.is_number() || value.is(Value::Kind::kUndefined)) return value.number();
+  if (!value.is(Value::Kind::kString)) return std::nullopt;
   std::string_view text = stripped(value.string());
   if (text.starts_with('+')) text.remove_prefix(1);
   return parse_exactly<double>(text);
@@ -99,7 +97,7 @@ Value to_integer(const Call& call) {
 }
 
 Value items(const Call& call) {
-  if (call.alone().is(Kind::kUndefined)) return {Items(), ListKind::kGenerator};
+  if (call.alone().is(Value::Kind::kUndefined)) return {Items(), ListKind::kGenerator};
   call.input.entries();  // refuses all but a dict
   return {call_method("items", call).items(), ListKind::kGenerator};
 }
@@ -111,7 +109,7 @@ Value outermost(const Call& call, Side side) {
 }
 
 Value to_string(const Call& call) {
-  return call.alone().is(Kind::kString) ? call.input : text_of(call.input);
+  return call.alone().is(Value::Kind::kString) ? call.input : text_of(call.input);
 }
 
 }  // namespace

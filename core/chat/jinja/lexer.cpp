@@ -9,7 +9,6 @@
 namespace ringtune::chat {
 namespace {
 
-using Kind = Token::Kind;
 constexpr size_t kNowhere = std::string_view::npos;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -40,7 +39,7 @@ class Lexer {
         read_tag();
       }
     }
-    add(Kind::kEnd, "");
+    add(Token::Kind::kEnd, "");
     return std::move(tokens_);
   }
 
@@ -57,7 +56,7 @@ class Lexer {
 
   bool accept(std::string_view wanted) { return rest_.starts_with(wanted) && !take(wanted.size()).empty(); }
   void skip_spaces() { take(rest_.size() - stripped(rest_, Side::kLeft).size()); }
-  void add(Kind kind, std::string_view text, Value literal = {}) {
+  void add(Token::Kind kind, std::string_view text, Value literal = {}) {
     tokens_.push_back({kind, std::string(text), std::move(literal), line_});
   }
 
@@ -73,7 +72,7 @@ class Lexer {
       if ((line_start > 0 || at_line_start_) && stripped(text.substr(line_start)).empty())
         text = text.substr(0, line_start);
     }
-    if (!text.empty()) add(Kind::kText, text);
+    if (!text.empty()) add(Token::Kind::kText, text);
     take(end);
   }
 
@@ -98,7 +97,7 @@ class Lexer {
 
   void read_tag() {
     const bool is_output = take(2) == "{{";
-    add(is_output ? Kind::kOpenOutput : Kind::kOpenTag, "");
+    add(is_output ? Token::Kind::kOpenOutput : Token::Kind::kOpenTag, "");
     if (!accept("-")) accept("+");
     const int first_line = line_;
     open_brackets_ = 0;
@@ -109,7 +108,7 @@ class Lexer {
       }
       read_token();
     }
-    tokens_.push_back({Kind::kClose, is_output ? "}}" : "%}", {}, tokens_.back().line});
+    tokens_.push_back({Token::Kind::kClose, is_output ? "}}" : "%}", {}, tokens_.back().line});
   }
 
   void read_token() {
@@ -127,21 +126,22 @@ class Lexer {
   void read_name() {
     const std::string_view name = take(std::ranges::find_if_not(rest_, is_in_name) - rest_.begin());
     // The text after `raw` need not be made of tokens, so the lexer must refuse it before the parser can.
-    if (name == "raw" && tokens_.back().kind == Kind::kOpenTag) fault("the tag \"raw\" is not supported");
-    add(Kind::kName, name);
+    if (name == "raw" && tokens_.back().kind == Token::Kind::kOpenTag)
+      fault("the tag \"raw\" is not supported");
+    add(Token::Kind::kName, name);
   }
 
   void read_symbol() {
     for (const std::string_view symbol : {"==", "!=", "<=", ">=", "//", "**"}) {
       if (!accept(symbol)) continue;
-      add(Kind::kSymbol, symbol);
+      add(Token::Kind::kSymbol, symbol);
       return;
     }
     if (std::string_view("+-*/%~<>=.,:|()[]{}").find(peek()) == kNowhere)
       fault("the character \"{}\" is not expected", text::character_at(rest_, 0));
     if (peek() == '(' || peek() == '[' || peek() == '{') ++open_brackets_;
     if (peek() == ')' || peek() == ']' || peek() == '}') --open_brackets_;
-    add(Kind::kSymbol, take(1));
+    add(Token::Kind::kSymbol, take(1));
   }
 
   size_t end_of_digits(size_t at) const {
@@ -164,7 +164,7 @@ class Lexer {
         fault("the number {:.40} is out of range", digits);
       return Value(number);
     };
-    add(Kind::kLiteral, digits, end == whole ? parsed(int64_t{0}) : parsed(0.0));
+    add(Token::Kind::kLiteral, digits, end == whole ? parsed(int64_t{0}) : parsed(0.0));
   }
 
   void read_string() {
@@ -178,7 +178,7 @@ class Lexer {
       }
       text += accept("\\") ? read_escape() : std::string(take(1));
     }
-    add(Kind::kLiteral, "a string", std::move(text));
+    add(Token::Kind::kLiteral, "a string", std::move(text));
   }
 
   std::string read_escape() {

@@ -5,8 +5,6 @@
 namespace ringtune::chat {
 namespace {
 
-using Kind = Statement::Kind;
-
 constexpr int kMaxTagDepth = 50;
 
 class StatementParser {
@@ -76,11 +74,11 @@ class StatementParser {
     } else if (tag == "macro") {
       read_macro(statement, context);
     } else if (tag == "generation") {
-      statement.kind = Kind::kGeneration;
+      statement.kind = Statement::Kind::kGeneration;
       read_scope(statement, "endgeneration");
     } else if (tag == "break" || tag == "continue") {
       if (!context.in_loop) fault("\"{}\" is outside a loop", tag);
-      statement.kind = tag == "break" ? Kind::kBreak : Kind::kContinue;
+      statement.kind = tag == "break" ? Statement::Kind::kBreak : Statement::Kind::kContinue;
     } else if (tag.starts_with("end") || tag == "else" || tag == "elif") {
       fault("\"{}\" belongs to no open tag", tag);
     } else {
@@ -89,7 +87,7 @@ class StatementParser {
   }
 
   void read_if(Statement& statement, Context context) {
-    statement.kind = Kind::kIf;
+    statement.kind = Statement::Kind::kIf;
     do {
       statement.expressions.push_back(in_.tuple(false));
       read_block(statement, {"endif", "elif", "else"}, context);
@@ -108,7 +106,7 @@ class StatementParser {
   }
 
   void read_for(Statement& statement, Context context) {
-    statement.kind = Kind::kFor;
+    statement.kind = Statement::Kind::kFor;
     read_targets(statement);
     in_.expect("in");
     statement.expressions.push_back(in_.tuple(false));
@@ -128,8 +126,8 @@ class StatementParser {
       read_targets(statement);
     }
     if (in_.accept("|")) fault("a filter on a \"set\" block is not supported");
-    statement.kind = in_.accept("=") ? Kind::kSet : Kind::kCapture;
-    if (statement.kind == Kind::kCapture) {
+    statement.kind = in_.accept("=") ? Statement::Kind::kSet : Statement::Kind::kCapture;
+    if (statement.kind == Statement::Kind::kCapture) {
       read_scope(statement, "endset");
     } else {
       statement.expressions.push_back(in_.tuple());
@@ -138,7 +136,7 @@ class StatementParser {
 
   void read_macro(Statement& statement, Context context) {
     if (context.has_own_scope) fault("a \"macro\" inside a loop, a macro or a block is not supported");
-    statement.kind = Kind::kMacro;
+    statement.kind = Statement::Kind::kMacro;
     statement.name = in_.name();
     in_.expect("(");
     while (!in_.accept(")")) {

@@ -5,8 +5,6 @@
 namespace ringtune::chat {
 namespace {
 
-using Kind = Statement::Kind;
-
 size_t weight_of(const Variables& variables) {
   size_t bytes = 0;
   for (const auto& [name, value] : variables) bytes += value.weight();
@@ -60,29 +58,29 @@ Interpreter::Flow Interpreter::execute(const Block& statements, Scope& scope) {
 
 Interpreter::Flow Interpreter::execute(const Statement& statement, Scope& scope) {
   switch (statement.kind) {
-    case Kind::kIf:
+    case Statement::Kind::kIf:
       return choose(statement, scope);
-    case Kind::kFor:
+    case Statement::Kind::kFor:
       return loop(statement, scope);
-    case Kind::kBreak:
+    case Statement::Kind::kBreak:
       return Flow::kBreak;
-    case Kind::kContinue:
+    case Statement::Kind::kContinue:
       return Flow::kContinue;
-    case Kind::kOutput:
+    case Statement::Kind::kOutput:
       write(evaluate(statement.expressions.front(), scope));
       break;
-    case Kind::kSet:
+    case Statement::Kind::kSet:
       assign(statement, evaluate(statement.expressions.front(), scope), scope);
       break;
-    case Kind::kCapture: {
+    case Statement::Kind::kCapture: {
       Scope inner{&scope};
       assign(statement, capture(statement.blocks.front(), inner), scope);
       break;
     }
-    case Kind::kMacro:
+    case Statement::Kind::kMacro:
       scope.variables[statement.name] = Value::macro(statement);
       break;
-    case Kind::kGeneration:
+    case Statement::Kind::kGeneration:
       mark(statement, scope);
       break;
   }

@@ -17,10 +17,10 @@ struct NumberedLine {
   int64_t number = 0;
   std::string text;
 };
-using Lines = std::span<const NumberedLine>;
+using NumberedLines = std::span<const NumberedLine>;
 
 // The first lines that hold more than blanks and delimiters.
-std::vector<NumberedLine> read_head(const EncodedFile& file) {
+std::vector<NumberedLine> first_filled_lines(const EncodedFile& file) {
   constexpr size_t kMostLines = 200;
   std::vector<NumberedLine> head;
   LineReader lines(file, kMaxRowBytes);
@@ -35,7 +35,7 @@ std::vector<NumberedLine> read_head(const EncodedFile& file) {
 }
 
 // The fields of the row that starts at the first line. Quotes that make no sense are text.
-Fields first_row(Lines lines, CsvDialect dialect) {
+Fields first_row(NumberedLines lines, CsvDialect dialect) {
   FieldSplitter splitter(dialect);
   for (const NumberedLine& line : lines) {
     const State state = splitter.add_line(line.text);
@@ -47,7 +47,7 @@ Fields first_row(Lines lines, CsvDialect dialect) {
 }
 
 // Whether all rows have the same number of fields, and more than one.
-bool splits_evenly(Lines lines, CsvDialect dialect) {
+bool splits_evenly(NumberedLines lines, CsvDialect dialect) {
   FieldSplitter splitter(dialect);
   size_t width = 0;
   for (const NumberedLine& line : lines) {
@@ -64,7 +64,7 @@ bool has_text(const std::string& field) { return !trimmed(field).empty(); }
 class LayoutFinder {
  public:
   LayoutFinder(const EncodedFile& file, const WantedColumns& wanted)
-      : head_(read_head(file)),
+      : head_(first_filled_lines(file)),
         rest_(head_),
         wanted_(wanted),
         delimiters_(hint_of(file.path) == FileHint::kCsv ? ",\t;|" : "\t,;|") {}
@@ -109,7 +109,7 @@ class LayoutFinder {
   }
 
   // A title has one field, or is a comment. Above a table of one column, it could not be told from a row.
-  bool are_titles(Lines lines, size_t header, char delimiter) const {
+  bool are_titles(NumberedLines lines, size_t header, char delimiter) const {
     const bool is_wide = first_row(rest_.subspan(header), {delimiter}).size() > 1;
     return std::ranges::all_of(lines, [&](const NumberedLine& line) {
       return line.text.starts_with('#') ||
@@ -145,7 +145,7 @@ class LayoutFinder {
   }
 
   CsvLayout layout(size_t start, char delimiter, bool has_header) const {
-    const Lines lines = rest_.subspan(start);
+    const NumberedLines lines = rest_.subspan(start);
     CsvLayout layout{{delimiter}, has_header, {}, 0, lines.front().number, static_cast<int64_t>(start)};
     const Fields plain = first_row(lines, {delimiter, false});
     layout.dialect.skips_spaces =
@@ -165,7 +165,7 @@ class LayoutFinder {
   }
 
   std::vector<NumberedLine> head_;
-  Lines rest_;
+  NumberedLines rest_;
   const WantedColumns& wanted_;
   std::string delimiters_;  // the likeliest first
 };

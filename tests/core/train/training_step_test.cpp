@@ -150,7 +150,7 @@ TEST(Optimizer, TheLossScaleHalvesOnOverflowAndDoublesAfter2000CleanSteps) {
 }
 
 constexpr int64_t kVocabulary = 11;
-constexpr int64_t kWidth = 6;
+constexpr int64_t kModelWidth = 6;
 
 Model::Traits traits_of(ModelKind kind) {
   return {.kind = kind, .vocabulary = kVocabulary, .head_matrix = "score.weight"};
@@ -222,8 +222,8 @@ class TinyModel final : public Model {
  public:
   TinyModel()
       : Model(traits_of(ModelKind::kDecoder)),
-        embedding_{&layers().table("embed", kVocabulary, kWidth)},
-        mix_(layers().linear("", {{"mix", kWidth}}, kWidth, /*has_bias=*/false)) {}
+        embedding_{&layers().table("embed", kVocabulary, kModelWidth)},
+        mix_(layers().linear("", {{"mix", kModelWidth}}, kModelWidth, /*has_bias=*/false)) {}
 
   void load(const Compute& compute, Parameters& parameters) {
     for (Weight& weight : layers().weights) weight.trained = &parameters.declare(weight.name, weight.shape);
@@ -237,7 +237,7 @@ class TinyModel final : public Model {
       head.slices.push_back(std::make_unique<PlainWeight>(head.matrix->value));
   }
 
-  std::vector<BlockCost> block_costs() const override { return {{.width = kWidth, .mlp = mix_.cost()}}; }
+  std::vector<BlockCost> block_costs() const override { return {{.width = kModelWidth, .mlp = mix_.cost()}}; }
 
   Tensor hidden_states(const Compute& compute, std::span<const PackedSequences> streams,
                        const ActivationCheckpointing& /*checkpointing*/) const override {
@@ -248,7 +248,7 @@ class TinyModel final : public Model {
  protected:
   const LmHead& declare_lm_head() override { return layers().lm_head("lm_head", *embedding_.table); }
   SequenceHead declare_sequence_head(int64_t outputs) override {
-    const Linear& head = layers().head_linear("score", outputs, kWidth, /*has_bias=*/false);
+    const Linear& head = layers().head_linear("score", outputs, kModelWidth, /*has_bias=*/false);
     return [&head](const Pass& pass, const Tensor& states) { return head(pass, states); };
   }
 

@@ -23,14 +23,14 @@ struct Moments {
   bool operator==(const Moments&) const = default;
 };
 
-struct State {
+struct QuantisedState {
   Values parameters;
   Values gradients;
   Moments first;
   Moments second;
   Values copy;
 
-  bool operator==(const State&) const = default;
+  bool operator==(const QuantisedState&) const = default;
 };
 
 Moments zero_bytes(int64_t count) { return {Bytes(count), Values(divide_up(count, 256))}; }
@@ -67,19 +67,19 @@ void expect_quantized(const char* name, const Moments& actual, const Ranges& exp
 
 class AdamW8BitTest : public OpTest {
  protected:
-  State random_state(int64_t count, const Update& update = {}) const {
+  QuantisedState random_state(int64_t count, const Update& update = {}) const {
     return {random_values(kFloat32, count), random_values(kFloat32, count, 0.01 * update.loss_scale),
             random_moments(count, 0.01), random_moments(count, 1e-5), random_values(dtype, count)};
   }
 
-  State first_state(const Values& gradients) const {
+  QuantisedState first_state(const Values& gradients) const {
     const int64_t count = std::ssize(gradients);
     return {random_values(kFloat32, count), gradients, zero_bytes(count), zero_bytes(count),
             random_values(dtype, count)};
   }
 
-  State run(Operands& operands, const State& state, const Update& update,
-            int64_t values_per_call = INT32_MAX) const {
+  QuantisedState run(Operands& operands, const QuantisedState& state, const Update& update,
+                     int64_t values_per_call = INT32_MAX) const {
     const Array parameters = operands.in_out(kFloat32, state.parameters);
     const Array gradients = operands.in_out(kFloat32, state.gradients);
     const Array first_codes = operands.in_out(state.first.codes);
@@ -119,13 +119,13 @@ class AdamW8BitTest : public OpTest {
     return op;
   }
 
-  State check(Operands& operands, const State& before, const Update& update = {}) const {
+  QuantisedState check(Operands& operands, const QuantisedState& before, const Update& update = {}) const {
     const int64_t count = std::ssize(before.parameters);
     const auto [parameters, first_moments, second_moments] =
         expected_update(update, before.parameters, before.gradients, before.first.expanded(signed_levels()),
                         before.second.expanded(unsigned_levels()));
 
-    State after = run(operands, before, update);
+    QuantisedState after = run(operands, before, update);
     expect_quantized("first moments", after.first, first_moments, signed_levels());
     expect_quantized("second moments", after.second, second_moments, unsigned_levels());
     expect_within("parameters", kFloat32, after.parameters, parameters);
@@ -151,13 +151,13 @@ TEST_P(AdamW8BitTest, StartsFromZeroBytesAndKeepsAnIdleBlockAtZero) {
   Values gradients = random_values(kFloat32, 600, 0.01);
   std::fill_n(gradients.begin() + 256, 256, 0);
   Operands operands;
-  const State after = check(operands, check(operands, first_state(gradients)));
+  const QuantisedState after = check(operands, check(operands, first_state(gradients)));
   EXPECT_EQ(after.first.scales[1], 0);
   EXPECT_EQ(after.second.scales[1], 0);
 }
 
 TEST_P(AdamW8BitTest, PaddingDoesNotReachTheScales) {
-  State state = first_state(Values(5));
+  QuantisedState state = first_state(Values(5));
   state.first = {Bytes(5, std::byte{130}), {1}};
   state.second = {Bytes(5, std::byte{1}), {1}};
   Operands operands;
@@ -192,9 +192,9 @@ TEST_P(AdamW8BitTest, ClipsByTheUnscaledNorm) {
 TEST_P(AdamW8BitTest, NeedsNoComputeCopy) { check_at_two_sizes({.with_copy = false}); }
 
 TEST_P(AdamW8BitTest, RangesGiveTheBitsOfOneCallHoweverTheyAreAligned) {
-  const State before = random_state(2341);
+  const QuantisedState before = random_state(2341);
   Operands aligned;
-  const State expected = run(aligned, before, {});
+  const QuantisedState expected = run(aligned, before, {});
   for (const int values_per_call : {256, 768, 2048}) {
     Operands with_misaligned_codes(2);
     EXPECT_TRUE(run(aligned, before, {}, values_per_call) == expected);
@@ -206,10 +206,10 @@ TEST_P(AdamW8BitTest, OnlyZeroesTheGradientsWhenTheirNormIsNotFinite) {
   for (const double norm : {INFINITY, NAN}) {
     for (const Update update : {Update{.norm = norm}, Update{.norm = norm, .max_norm = 0}}) {
       for (const int count : {33, 2056}) {
-        State state = random_state(count);
+        QuantisedState state = random_state(count);
         state.gradients[7] = norm;
         Operands operands;
-        const State after = run(operands, state, update);
+        const QuantisedState after = run(operands, state, update);
         state.gradients = Values(count);
         EXPECT_TRUE(after == state);
       }

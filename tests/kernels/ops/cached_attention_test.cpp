@@ -5,7 +5,7 @@
 namespace ringtune {
 namespace {
 
-struct Shape {
+struct CacheShape {
   std::vector<int> lengths;
   int64_t heads;
   int64_t key_heads;
@@ -19,7 +19,7 @@ struct Shape {
 
 class CachedAttentionTest : public OpTest {
  protected:
-  void check(Operands& operands, const Shape& shape) const {
+  void check(Operands& operands, const CacheShape& shape) const {
     const int64_t rows = std::ssize(shape.lengths);
     const int64_t size = shape.head_size;
     const int64_t stride = shape.heads * size + shape.gap;
@@ -74,7 +74,7 @@ class CachedAttentionTest : public OpTest {
     expect_within("output", dtype, output.values(), expected);
   }
 
-  void check(const Shape& shape) const {
+  void check(const CacheShape& shape) const {
     SCOPED_TRACE(testing::Message() << "heads of " << shape.head_size << ", window " << shape.window);
     Operands operands;
     check(operands, shape);

@@ -13,12 +13,12 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 using Tokens = std::vector<int32_t>;
 using Choices = std::vector<TokenChoice>;
 
-struct Row {
+struct GeneratedRow {
   Values logits;
   std::array<Tokens, ChooseTokens::kLists> lists{};
 };
 
-Values scores_of(const Row& row, const ChooseTokens& op) {
+Values scores_of(const GeneratedRow& row, const ChooseTokens& op) {
   Values scores = row.logits;
   double total = 0;
   for (const double logit : scores) total += std::exp(logit);
@@ -61,11 +61,12 @@ int32_t drawn_from(const Values& scores, const Sampling& sampling, uint64_t key)
 
 class ChooseTokensTest : public OpTest {
  protected:
-  Choices run(ChooseTokens op, const std::vector<Row>& rows, const std::vector<uint64_t>& keys = {}) const {
+  Choices run(ChooseTokens op, const std::vector<GeneratedRow>& rows,
+              const std::vector<uint64_t>& keys = {}) const {
     Values logits;
     Tokens lists;
     Tokens offsets{0};
-    for (const Row& row : rows) {
+    for (const GeneratedRow& row : rows) {
       logits.insert(logits.end(), row.logits.begin(), row.logits.end());
       logits.push_back(NAN);  // between the rows
       for (const Tokens& list : row.lists) {
@@ -91,7 +92,7 @@ class ChooseTokensTest : public OpTest {
     return choices;
   }
 
-  void check_best(const ChooseTokens& op, const std::vector<Row>& rows) const {
+  void check_best(const ChooseTokens& op, const std::vector<GeneratedRow>& rows) const {
     const Choices found = run(op, rows);
     for (size_t row = 0; row < rows.size(); ++row) {
       const Values scores = scores_of(rows[row], op);
@@ -156,7 +157,7 @@ TEST_P(ChooseTokensTest, DrawsUnderEachFilter) {
   for (uint64_t key = 0; const Sampling& sampling : settings) {
     for (const int vocabulary : {2, 90, 600}) {
       const ChooseTokens op{.count = 1, .sampling = sampling};
-      std::vector<Row> rows;
+      std::vector<GeneratedRow> rows;
       std::vector<uint64_t> keys;
       while (rows.size() < (vocabulary == 90 ? 6 : 1)) {
         rows.push_back({coarse_logits(vocabulary), {Tokens{}, {}, {1}}});

@@ -4,7 +4,7 @@
 namespace ringtune {
 namespace {
 
-constexpr float kEpsilon = 1e-5F;
+constexpr float kLayerNormEpsilon = 1e-5F;
 // A float32 sum, and the GPU's rsqrtf, which may be 2 units in the last place off.
 constexpr double kError = 16 * kRoundoff;
 
@@ -23,7 +23,7 @@ struct Statistics {
 Statistics statistics_of(const Values& sum, int64_t rows, int64_t width) {
   const Values mean = row_means(rows, width, [&](int64_t i) { return sum[i]; });
   Values inverse = row_means(rows, width, [&](int64_t i) { return std::pow(sum[i] - mean[i / width], 2); });
-  for (double& value : inverse) value = 1 / std::sqrt(value + kEpsilon);
+  for (double& value : inverse) value = 1 / std::sqrt(value + kLayerNormEpsilon);
   return {mean, inverse};
 }
 
@@ -46,10 +46,10 @@ class LayerNormTest : public OpTest {
     const Array output = operands.output(dtype, count);
     const Array saved_mean = operands.output(kFloat32, rows);
     const Array saved_inverse = operands.output(kFloat32, rows);
-    backend::run(LayerNormForward{dtype, given,
-                                  kind == Residual::kNone ? Array() : operands.input(dtype, residual),
-                                  dropout.mask, operands.input(dtype, weight), operands.input(dtype, bias),
-                                  stored_sum, output, saved_mean, saved_inverse, rows, width, kEpsilon});
+    backend::run(
+        LayerNormForward{dtype, given, kind == Residual::kNone ? Array() : operands.input(dtype, residual),
+                         dropout.mask, operands.input(dtype, weight), operands.input(dtype, bias), stored_sum,
+                         output, saved_mean, saved_inverse, rows, width, kLayerNormEpsilon});
 
     Values sum = input;
     if (kind != Residual::kNone) {

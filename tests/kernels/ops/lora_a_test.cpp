@@ -10,7 +10,7 @@ constexpr float kProbability = 0.3F;
 constexpr int64_t kGap = 3;  // after each token's ranks
 constexpr double kUntouched = 64;
 
-struct Shape {
+struct AdapterShape {
   int64_t tokens;
   int64_t width;
   std::vector<int> ranks;
@@ -39,7 +39,7 @@ Ranges ranges_of(const std::vector<Sum>& sums) {
 class LoraATest : public OpTest {
  protected:
   // The masks come from the Dropout op, and the backward ops read those that the forward op leaves.
-  void check(Operands& operands, const Shape& shape, bool adds) const {
+  void check(Operands& operands, const AdapterShape& shape, bool adds) const {
     const int64_t tokens = shape.tokens;
     const int64_t width = shape.width;
     SCOPED_TRACE(testing::Message() << tokens << " x " << width << ", ranks "
@@ -101,8 +101,8 @@ class LoraATest : public OpTest {
     expect_within("grad_input", dtype, grad_input.values(), ranges_of(expected_grad_input));
   }
 
-  void check(std::initializer_list<Shape> shapes) const {
-    for (bool adds = false; const Shape& shape : shapes) {
+  void check(std::initializer_list<AdapterShape> shapes) const {
+    for (bool adds = false; const AdapterShape& shape : shapes) {
       Operands operands;
       check(operands, shape, adds);
       adds = !adds;

@@ -4,12 +4,13 @@
 namespace ringtune {
 namespace {
 
-constexpr float kEpsilon = 1e-5F;
+constexpr float kRmsNormEpsilon = 1e-5F;
 
 Values inverse_rms_of(const Values& input, int64_t width) {
   Values inverse_rms(input.size() / width);
   for (size_t i = 0; i < input.size(); ++i) inverse_rms[i / width] += input[i] * input[i];
-  for (double& value : inverse_rms) value = 1 / std::sqrt(value / static_cast<double>(width) + kEpsilon);
+  for (double& value : inverse_rms)
+    value = 1 / std::sqrt(value / static_cast<double>(width) + kRmsNormEpsilon);
   return inverse_rms;
 }
 
@@ -23,7 +24,7 @@ class RmsNormTest : public OpTest {
     const RowsWithRoom output(operands, dtype, rows, width);
     const Array saved = operands.output(DType::kFloat32, rows);
     backend::run(RmsNormForward{dtype, operands.input(dtype, input), operands.input(dtype, weight),
-                                output.array(), saved, rows, width, kEpsilon, output.stride(), offset,
+                                output.array(), saved, rows, width, kRmsNormEpsilon, output.stride(), offset,
                                 has_residual ? operands.input(dtype, residual) : Array()});
 
     // A float32 sum, and the GPU's rsqrtf, which may be 2 units in the last place off.

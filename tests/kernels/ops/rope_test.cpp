@@ -3,7 +3,7 @@
 namespace ringtune {
 namespace {
 
-constexpr float kEpsilon = 0.01F;
+constexpr float kHeadNormEpsilon = 0.01F;
 
 struct Layout {
   int tokens;
@@ -39,7 +39,7 @@ class Problem {
                layout.key_heads,
                layout.head_size,
                layout.rotary_size,
-               kEpsilon,
+               kHeadNormEpsilon,
                layout.gain_offset},
         size_(layout.head_size),
         rotated_heads_(layout.query_heads + layout.key_heads),
@@ -133,7 +133,7 @@ class Problem {
   double inverse_rms_of(const Values& values) const {
     double squares = 0;
     for (const double value : values) squares += value * value;
-    return 1 / std::sqrt(squares / static_cast<double>(size_) + kEpsilon);
+    return 1 / std::sqrt(squares / static_cast<double>(size_) + kHeadNormEpsilon);
   }
 
   void for_each_head(int count, const std::function<void(int64_t, int, Values)>& visit) const {
