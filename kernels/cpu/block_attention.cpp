@@ -197,6 +197,11 @@ class Walk {
     with_row_dropout({&key, all.module_key, all.probability}, 0, body);
   }
 
+  // A head's tokens lie too far apart for the processor to fetch them ahead by itself.
+  void prefetch(const float* head) const {
+    for (int64_t i = 0; i < size; i += kGrain) __builtin_prefetch(head + i, 0, 2);
+  }
+
   void copy_padded(Matrix into, Matrix from, Span rows, float factor = 1) const {
     for (int64_t row = 0; row < rows.size(); ++row) {
 #pragma omp simd
@@ -297,10 +302,13 @@ void forward(const BlockAttention& call, const Part& part) {
       call.multiply({odds, tile, keys_across, queries.padded(), size, width});
 
       std::array<Shares, kTileQueries> shares{};
-      for (int64_t row = 0; row < queries.size(); ++row)
-        shares[row] = weigh(walk, odds[row], queries.first + row, head, keys);
-      call.multiply({tile, odds, values, queries.padded(), width, size});
       const Matrix output = walk.of_queries(call.output, queries, head);
+      for (int64_t row = 0; row < queries.size(); ++row) {
+        walk.prefetch(output[row]);
+        walk.prefetch(walk.of_queries(call.query, queries, head)[row + kTileQueries]);
+        shares[row] = weigh(walk, odds[row], queries.first + row, head, keys);
+      }
+      call.multiply({tile, odds, values, queries.padded(), width, size});
       for (int64_t row = 0; row < queries.size(); ++row) {
         const Shares own = shares[row];
 #pragma omp simd
@@ -348,7 +356,11 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
       call.multiply({grad_scores, grad_tile, values_across, height, size, width});
 
       const Matrix output = walk.of_queries(call.output, queries, head);
+      const Matrix grad_query = walk.of_queries(gradients.query, queries, head);
       for (int64_t row = 0; row < queries.size(); ++row) {
+        walk.prefetch(grad_query[row]);
+        for (const PackedHeads* all : {&call.query, &call.output, &gradients.output})
+          walk.prefetch(walk.of_queries(*all, queries, head)[row + kTileQueries]);
         float* own = weights[row];
         float* gradient = grad_scores[row];
         const float log_total = walk.log_sum_exp(queries.first + row, head);
@@ -373,7 +385,6 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
       walk.transpose(across, tile, queries);
       call.multiply({grad_keys_across, across, grad_scores, size, height, width, /*adds=*/true});
       call.multiply({tile, grad_scores, block_keys, height, width, size});
-      const Matrix grad_query = walk.of_queries(gradients.query, queries, head);
       for (int64_t row = 0; row < queries.size(); ++row) {
 #pragma omp simd
         for (int64_t i = 0; i < size; ++i) grad_query[row][i] += walk.scale * tile[row][i];
