@@ -16,10 +16,10 @@ constexpr int64_t kMostRecomputationLevels = 48;
 using Values = std::vector<int64_t>;
 
 Values micro_batch_sizes(const MemoryNeeds& needs) {
-  // Matrix products are near their full rate at this size, so a larger one buys nothing. An encoder and a
-  // decoder each get only a part of the tokens.
-  const int64_t streams = needs.blocks.back().stream + 1;
-  int64_t size = needs.on_gpu ? 8192 : 1024 * streams;
+  // Matrix products are near their full rate at this size, so a larger one buys nothing. But the decoder of
+  // an encoder-decoder often gets only a small part of the tokens.
+  const int64_t on_the_cpu = needs.blocks.back().stream > 0 ? 4096 : 1024;
+  int64_t size = needs.on_gpu ? 8192 : on_the_cpu;
   Values sizes;
   for (; size > needs.workload.longest_row; size /= 2) {
     sizes.push_back(size);

@@ -62,7 +62,7 @@ struct Columns {
 
 // A product of `kHeight` rows and at most kColumns columns.
 template <int kHeight, bool kIsWhole>
-[[gnu::target("avx2,fma"), gnu::flatten]] void multiply_in_registers(const TileProduct& product) {
+[[gnu::target("avx2,fma")]] void multiply_in_registers(const TileProduct& product) {
   const Columns<kIsWhole> columns(product.columns);
   const Matrix result = product.result;
   const Matrix left = product.left;
@@ -89,36 +89,36 @@ template <int kHeight, bool kIsWhole>
   }
 }
 
-using Kernel = void (*)(const TileProduct&);
-
-template <bool kIsWhole>
-constexpr std::array<Kernel, kRows> kKernels{
-    multiply_in_registers<1, kIsWhole>, multiply_in_registers<2, kIsWhole>,
-    multiply_in_registers<3, kIsWhole>, multiply_in_registers<4, kIsWhole>,
-    multiply_in_registers<5, kIsWhole>, multiply_in_registers<6, kIsWhole>};
-
-// The right operand is cut into panels of kColumns columns, which start `panel_step` floats apart.
-void multiply_panels(const TileProduct& whole, int64_t panel_step) {
-  for (int64_t row = 0, height = 0; row < whole.rows; row += height) {
-    // Fewer than four rows leave the multipliers waiting, so the last two groups share what remains.
-    const int64_t rest = whole.rows - row;
-    height = rest > kRows && rest < kRows + 4 ? rest / 2 : std::min<int64_t>(rest, kRows);
-    for (int64_t panel = 0; panel * kColumns < whole.columns; ++panel) {
-      const int64_t width = std::min(kColumns, whole.columns - panel * kColumns);
-      // The next rows arrive while these are multiplied.
-      if (panel < kRows && row + height + panel < whole.rows) {
-        for (int64_t index = 0; index < whole.inner; index += kColumns)
-          __builtin_prefetch(whole.left[row + height + panel] + index, 0, 2);
-      }
-      const Kernel kernel = (width == kColumns ? kKernels<true> : kKernels<false>)[height - 1];
-      kernel({.result = whole.result.from(row, panel * kColumns),
-              .left = whole.left.from(row),
-              .right = whole.right.from(0, panel * panel_step),
-              .rows = height,
-              .inner = whole.inner,
-              .columns = width,
-              .adds = whole.adds});
+// `kHeight` rows of a product. Its right operand is cut into panels of kColumns columns, which start
+// `panel_step` floats apart. The next rows, if it has more, arrive meanwhile.
+template <int kHeight>
+[[gnu::target("avx2,fma"), gnu::flatten]] void multiply_rows(const TileProduct& rest, int64_t panel_step) {
+  TileProduct panel = rest;
+  const int64_t end_of_next = std::min<int64_t>(panel.rows, kHeight + kRows);
+  for (int64_t next = kHeight; panel.columns >= kColumns; ++next) {
+    if (next < end_of_next) {
+      for (int64_t index = 0; index < panel.inner; index += kColumns)
+        __builtin_prefetch(panel.left[next] + index, 0, 2);
     }
+    multiply_in_registers<kHeight, true>(panel);
+    panel.result.data += kColumns;
+    panel.right.data += panel_step;
+    panel.columns -= kColumns;
+  }
+  if (panel.columns > 0) multiply_in_registers<kHeight, false>(panel);
+}
+
+void multiply_panels(TileProduct rest, int64_t panel_step) {
+  static constexpr std::array kKernels{multiply_rows<1>, multiply_rows<2>, multiply_rows<3>,
+                                       multiply_rows<4>, multiply_rows<5>, multiply_rows<kRows>};
+  while (rest.rows > 0) {
+    // Fewer than four rows leave the multipliers waiting, so the last two groups share what remains.
+    const int64_t height =
+        rest.rows > kRows && rest.rows < kRows + 4 ? rest.rows / 2 : std::min<int64_t>(rest.rows, kRows);
+    kKernels[height - 1](rest, panel_step);
+    rest.result = rest.result.from(height);
+    rest.left = rest.left.from(height);
+    rest.rows -= height;
   }
 }
 

@@ -8,6 +8,7 @@
 #include "kernels/cpu/numbers.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/row_dropout.h"
+#include "kernels/cpu/transpose.h"
 
 namespace ringtune::cpu {
 namespace {
@@ -212,12 +213,7 @@ class Walk {
 
   // `from` is padded.
   void transpose(Matrix into, Matrix from, Span rows) const {
-    for (int64_t first = 0; first < rows.padded(); first += kGrain) {
-      for (int64_t i = 0; i < size; ++i) {
-#pragma GCC unroll 16
-        for (int64_t row = 0; row < kGrain; ++row) into[i][first + row] = from[first + row][i];
-      }
-    }
+    cpu::transpose(into, from, rows.padded(), size);
   }
 
   void clear(const PackedHeads& all) const {
@@ -391,14 +387,8 @@ void backward(const BlockAttention& call, const BlockAttentionGradients& gradien
       }
     });
 
-    const Matrix grad_key = walk.of_keys(gradients.key, block);
-    const Matrix grad_value = walk.of_keys(gradients.value, block);
-    for (int64_t key = 0; key < block.size(); ++key) {
-      for (int64_t i = 0; i < size; ++i) {
-        grad_key[key][i] = grad_keys_across[i][key];
-        grad_value[key][i] = grad_values_across[i][key];
-      }
-    }
+    transpose(walk.of_keys(gradients.key, block), grad_keys_across, size, block.size());
+    transpose(walk.of_keys(gradients.value, block), grad_values_across, size, block.size());
   });
 }
 
