@@ -2,12 +2,16 @@
 
 Usage: real_encoders.py JOB FOLDER [SEED]
 
-    stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example
+    stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example, and with
+                 the new head and the order of rows that transformers draws for the seed
+    stsb_own     the same with ringtune's own draws
+    stsb_python  the same in transformers' Trainer
     goemotions   roberta-base with LoRA on a part of GoEmotions, here and in the Python stack
 
 The folder has stsb-en-train.csv and stsb-en-dev.csv, or GoEmotions' train.tsv and dev.tsv.
 """
 
+import csv
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +20,7 @@ from typing import Any
 from benchmarks.contest import write_rows
 from benchmarks.program import ringtune
 
+BERT, STSB_EPOCHS = "google-bert/bert-base-cased", 3
 EMOTIONS, TRAIN_ROWS, EVAL_ROWS, THRESHOLD = 28, 3200, 1000, 0.3
 SETTINGS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
@@ -30,24 +35,101 @@ def train(out: Path, **options: object) -> dict[str, Any]:
     return {"train_seconds": summary["train_seconds"], **summary["last_evaluation"]}
 
 
+def train_on_stsb(folder: Path, scratch: Path, seed: int, **changes: object) -> None:
+    options = {
+        "model_name_or_path": BERT,
+        "task": "regression",
+        "train_file": folder / "stsb-en-train.csv",
+        "eval_file": folder / "stsb-en-dev.csv",
+        "text_column": 0,
+        "text_pair_column": 1,
+        "label_column": 2,
+        "use_peft": False,
+        "max_length": 128,
+        "global_batch_size": 32,
+        "learning_rate": 2e-5,
+        "num_train_epochs": STSB_EPOCHS,
+        "seed": seed,
+    }
+    found = train(scratch / "out", **options | changes)
+    print({key: found[key] for key in ("eval_pearson", "eval_spearman", "train_seconds")})
+
+
+def stsb_rows(folder: Path, split: str) -> list[list[str]]:
+    with (folder / f"stsb-en-{split}.csv").open(newline="") as file:
+        return list(csv.reader(file))
+
+
 def stsb(folder: Path, scratch: Path, seed: int) -> None:
-    found = train(
-        scratch / "out",
-        model_name_or_path="google-bert/bert-base-cased",
-        task="regression",
-        train_file=folder / "stsb-en-train.csv",
-        eval_file=folder / "stsb-en-dev.csv",
-        text_column=0,
-        text_pair_column=1,
-        label_column=2,
-        use_peft=False,
-        max_length=128,
-        global_batch_size=32,
+    """The epochs lie end to end in one file, so there is no short batch between them."""
+    import torch
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    start, ordered = scratch / "start", scratch / "ordered.csv"
+    torch.manual_seed(seed)
+    AutoModelForSequenceClassification.from_pretrained(BERT, num_labels=1).save_pretrained(start)
+    AutoTokenizer.from_pretrained(BERT).save_pretrained(start)
+    rows = stsb_rows(folder, "train")
+    with ordered.open("w", newline="") as file:
+        for epoch in range(STSB_EPOCHS):
+            order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed + epoch))
+            csv.writer(file).writerows(rows[index] for index in order.tolist())
+    train_on_stsb(
+        folder, scratch, seed, model_name_or_path=start, train_file=ordered, shuffle=False, num_train_epochs=1
+    )
+
+
+def stsb_python(folder: Path, scratch: Path, seed: int) -> None:
+    import torch
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
+
+    class LessPadding(Trainer):
+        """Computes the batch's loss in groups of like length, which needs less padding."""
+
+        def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **_: Any) -> Any:  # type: ignore[override]
+            if return_outputs:
+                return super().compute_loss(model, inputs, return_outputs)
+            lengths = inputs["attention_mask"].sum(1)
+            loss = torch.zeros(())
+            for rows in lengths.argsort().chunk(4):
+                longest = int(lengths[rows].max())
+                group = {key: value[rows, :longest] for key, value in inputs.items() if key != "labels"}
+                loss = loss + model(**group, labels=inputs["labels"][rows]).loss * len(rows) / len(lengths)
+            return loss
+
+    tokenizer = AutoTokenizer.from_pretrained(BERT)
+
+    def encoded(split: str) -> list[dict[str, Any]]:
+        return [
+            {**tokenizer(first, second, truncation=True, max_length=128), "labels": float(score)}
+            for first, second, score in stsb_rows(folder, split)
+        ]
+
+    def pearson(found: Any) -> dict[str, float]:
+        both = torch.stack([torch.tensor(found.predictions[:, 0]), torch.tensor(found.label_ids)])
+        return {"pearson": float(both.corrcoef()[0, 1])}
+
+    torch.manual_seed(seed)
+    arguments = TrainingArguments(
+        str(scratch / "out"),
+        per_device_train_batch_size=32,
         learning_rate=2e-5,
-        num_train_epochs=3,
+        num_train_epochs=STSB_EPOCHS,
+        eval_strategy="epoch",
+        logging_steps=10,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
         seed=seed,
     )
-    print({key: found[key] for key in ("eval_pearson", "eval_spearman", "train_seconds")})
+    LessPadding(
+        AutoModelForSequenceClassification.from_pretrained(BERT, num_labels=1),
+        arguments,
+        train_dataset=encoded("train"),
+        eval_dataset=sorted(encoded("dev"), key=lambda row: len(row["input_ids"])),
+        processing_class=tokenizer,
+        compute_metrics=pearson,
+    ).train()
 
 
 def emotions(path: Path, count: int) -> list[dict[str, Any]]:
@@ -129,6 +211,8 @@ def goemotions(folder: Path, scratch: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    job = {"stsb": stsb, "goemotions": goemotions}[sys.argv[1]]
+    job = {"stsb": stsb, "stsb_own": train_on_stsb, "stsb_python": stsb_python, "goemotions": goemotions}[
+        sys.argv[1]
+    ]
     with tempfile.TemporaryDirectory() as temporary:
         job(Path(sys.argv[2]), Path(temporary), int(sys.argv[3]) if sys.argv[3:] else 42)
