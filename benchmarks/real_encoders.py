@@ -83,10 +83,10 @@ def stsb_python(folder: Path, scratch: Path, seed: int) -> None:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
-    class LessPadding(Trainer):
+    class LessPadding(Trainer):  # type: ignore[misc]
         """Computes the batch's loss in groups of like length, which needs less padding."""
 
-        def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **_: Any) -> Any:  # type: ignore[override]
+        def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **_: Any) -> Any:
             if return_outputs:
                 return super().compute_loss(model, inputs, return_outputs)
             lengths = inputs["attention_mask"].sum(1)

@@ -1,37 +1,36 @@
 #pragma once
 
-#include <cstring>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "kernels/cpu/tile_product.h"
 
 namespace ringtune::cpu {
 
-// `from` has these rows and columns. Squares of four go through vectors, which every processor has.
+// `from` has these rows and columns.
 inline void transpose(Matrix into, Matrix from, int64_t rows, int64_t columns) {
-  using Four [[gnu::vector_size(16)]] = float;
+#ifdef __x86_64__
+  // The compiler would move each element by itself.
   const int64_t square_rows = rows / 4 * 4;
   const int64_t square_columns = columns / 4 * 4;
   for (int64_t row = 0; row < square_rows; row += 4) {
     for (int64_t column = 0; column < square_columns; column += 4) {
-      const auto line = [&](int64_t index) {
-        Four values;
-        std::memcpy(&values, from[row + index] + column, sizeof(values));
-        return values;
-      };
-      const auto put_two = [&](int64_t index, Four upper, Four lower) {
-        const Four first = __builtin_shufflevector(upper, lower, 0, 1, 4, 5);
-        const Four second = __builtin_shufflevector(upper, lower, 2, 3, 6, 7);
-        std::memcpy(into[column + index] + row, &first, sizeof(first));
-        std::memcpy(into[column + index + 1] + row, &second, sizeof(second));
-      };
-      const Four a = line(0);
-      const Four b = line(1);
-      const Four c = line(2);
-      const Four d = line(3);
-      put_two(0, __builtin_shufflevector(a, b, 0, 4, 1, 5), __builtin_shufflevector(c, d, 0, 4, 1, 5));
-      put_two(2, __builtin_shufflevector(a, b, 2, 6, 3, 7), __builtin_shufflevector(c, d, 2, 6, 3, 7));
+      __m128 first = _mm_loadu_ps(from[row] + column);
+      __m128 second = _mm_loadu_ps(from[row + 1] + column);
+      __m128 third = _mm_loadu_ps(from[row + 2] + column);
+      __m128 fourth = _mm_loadu_ps(from[row + 3] + column);
+      _MM_TRANSPOSE4_PS(first, second, third, fourth);
+      _mm_storeu_ps(into[column] + row, first);
+      _mm_storeu_ps(into[column + 1] + row, second);
+      _mm_storeu_ps(into[column + 2] + row, third);
+      _mm_storeu_ps(into[column + 3] + row, fourth);
     }
   }
+#else
+  const int64_t square_rows = 0;
+  const int64_t square_columns = 0;
+#endif
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = row < square_rows ? square_columns : 0; column < columns; ++column)
       into[column][row] = from[row][column];

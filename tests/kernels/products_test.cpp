@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "kernels/cpu/avx2_products.h"
+#include "kernels/cpu/thin_products.h"
+#include "kernels/cpu/transpose.h"
 #include "kernels/devices/cpu_device.h"
 #include "kernels/devices/onednn.h"
+#include "kernels/multiply_tiles.h"
 
 // Products that are large enough for oneDNN, in each layout that the layers have, against float64.
 namespace ringtune {
@@ -127,6 +130,35 @@ TEST_F(Products, SummedOverTokensByOurAvx2KernelOnAnyThreads) {
       const Tensor alone = with({.is_transposed = false, .scale = 2, .threads = 1});
       expect_close(alone, expected);
       EXPECT_TRUE(alone.equal(with({.is_transposed = true, .scale = 2, .threads = 3})));
+    }
+  }
+}
+
+// The device takes this way only on processors for which we have no kernels.
+TEST_F(Products, WithAThinSideTileByTile) {
+  for (const int64_t columns : {3, 16, 161, 1100}) {
+    const Tensor wide = random(87, columns, Layout::kColumnsOfWider);
+    const Tensor thin = random(87, 24, Layout::kColumnsOfWider);
+    const Tensor sums = random(24, columns, Layout::kColumnsOfWider);
+    const Tensor expected = exactly(thin.t(), wide).add_(sums);
+    cpu::sum_over_tokens({matrix_of(sums), matrix_of(thin), matrix_of(wide), 24, 87, columns},
+                         multiply_tiles);
+    expect_close(sums, expected);
+    cpu::multiply_tokens({matrix_of(wide), matrix_of(thin), matrix_of(sums), 87, 24, columns},
+                         multiply_tiles);
+    expect_close(wide, exactly(thin, sums));
+  }
+}
+
+TEST_F(Products, ATransposeLeavesItsNeighboursAlone) {
+  for (const int64_t rows : {1, 4, 11}) {
+    for (const int64_t columns : {3, 8, 9}) {
+      const Tensor from = random(rows, columns, Layout::kColumnsOfWider);
+      const Tensor whole = random(columns + 2, rows + 2);
+      const Tensor expected = whole.clone();
+      expected.slice(0, 1, -1).slice(1, 1, -1).copy_(from.t());
+      cpu::transpose(matrix_of(whole).from(1, 1), matrix_of(from), rows, columns);
+      EXPECT_TRUE(whole.equal(expected));
     }
   }
 }

@@ -83,6 +83,20 @@ TEST(Planner, RespectsItsLimitsAndNeverLosesByMoreMemory) {
   }
 }
 
+TEST(Planner, OnTheCpuOnlyAnEncoderDecoderTakesMoreThan1024Tokens) {
+  RandomJobs random;
+  std::array<int64_t, 2> most_by_last_stream{};
+  for (int job = 0; job < 4 * kJobs; ++job) {
+    const MemoryNeeds needs = random.needs();
+    if (needs.on_gpu || needs.workload.longest_row > 1024) continue;
+    const Plan plan = choose_plan(needs, {}, {1000 * kGiB, 1000 * kGiB}).value_or(Plan{});
+    int64_t& most = most_by_last_stream.at(needs.blocks.back().stream);
+    most = std::max(most, plan.micro_batch_tokens);
+  }
+  EXPECT_EQ(most_by_last_stream[0], 1024);
+  EXPECT_EQ(most_by_last_stream[1], 4096);
+}
+
 TEST(Planner, SpendsNothingThatBuysNoSpeed) {
   RandomJobs random;
   for (int job = 0; job < kJobs; ++job) {
