@@ -227,6 +227,21 @@ template <bool kIsWhole>
   }
 }
 
+// Puts one panel of sums into the result, from its column `first` on.
+void store_sums(const TileProduct& strip, int64_t first, Matrix sums, Avx2Options options) {
+  const int64_t width = std::min(kColumns, strip.columns - first);
+  const auto put = [&](float& place, float sum) { place = (strip.adds ? place : 0) + options.scale * sum; };
+  if (options.is_transposed) {
+    for (int64_t lane = 0; lane < width; ++lane) {
+      for (int64_t row = 0; row < strip.rows; ++row) put(strip.result[first + lane][row], sums[row][lane]);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < strip.rows; ++row) {
+    for (int64_t lane = 0; lane < width; ++lane) put(strip.result[row][first + lane], sums[row][lane]);
+  }
+}
+
 // The long operand passes through the registers once, in the order in which it lies, and the sums stay in the
 // cache. Going down its columns would be slow, since rows of 512 or 1024 floats share a few sets of the
 // cache.
@@ -244,21 +259,8 @@ template <bool kIsWhole>
       }
     }
   }
-  for (int64_t column = 0; column < strip.columns; column += kColumns) {
-    const int64_t width = std::min(kColumns, strip.columns - column);
-    const auto put = [&](float& place, int64_t row, int64_t lane) {
-      place = (strip.adds ? place : 0) + options.scale * panel_at(column)[row][lane];
-    };
-    if (options.is_transposed) {
-      for (int64_t lane = 0; lane < width; ++lane) {
-        for (int64_t row = 0; row < strip.rows; ++row) put(strip.result[column + lane][row], row, lane);
-      }
-    } else {
-      for (int64_t row = 0; row < strip.rows; ++row) {
-        for (int64_t lane = 0; lane < width; ++lane) put(strip.result[row][column + lane], row, lane);
-      }
-    }
-  }
+  for (int64_t column = 0; column < strip.columns; column += kColumns)
+    store_sums(strip, column, panel_at(column), options);
 }
 
 // Whole strips come first, and then ever fewer rows of the last ones. So a slow thread keeps the others
