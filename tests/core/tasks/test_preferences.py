@@ -138,6 +138,11 @@ def test_other_losses_as_in_trl(variant, jobs, tmp_path):
     assert_agrees(jobs[task], tmp_path, FOUR_STEPS | options)
 
 
+def test_cpos_hinge_has_trls_gradients_at_the_default_beta(jobs, tmp_path):
+    """One gradient here nearly cancels, and AdamW would magnify its rounding in an update."""
+    assert_agrees(jobs["cpo"], tmp_path, FIRST_STEP | {"loss_type": "hinge", "beta": 0.1})
+
+
 def test_older_keys_keep_their_meaning(jobs, tmp_path):
     job = {**jobs["dpo"].options, **FOUR_STEPS, "shuffle": False}
     old = train(
