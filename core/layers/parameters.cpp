@@ -40,6 +40,15 @@ void Parameters::refresh_values() const {
   masters_.zero_();
 }
 
+void Parameters::negate(const Parameter& parameter) const {
+  parameter.value.mul_(-1);
+  if (own_masters_.is_alias_of(values_)) return;
+  const int64_t start = parameter.value.storage_offset() - values_.storage_offset() - shard_start();
+  // A slice ends with the shard by itself, but a negative bound would count from there.
+  own_masters_.slice(0, std::max<int64_t>(0, start), std::max<int64_t>(0, start + parameter.value.numel()))
+      .mul_(-1);
+}
+
 void Parameters::allocate(const Compute& compute, bool with_gradients, Shard shard) {
   shard_ = shard;
   const auto zeros = [&](int64_t count) { return compute.device.empty({count}, at::kFloat).zero_(); };

@@ -37,6 +37,8 @@ class Parameters {
   void allocate(const Compute& compute, bool with_gradients, Shard shard = {});
   // Copies the masters to the values that the layers compute with. Call it after writing to the masters.
   void refresh_values() const;
+  // Changes the sign of a parameter's values and of this rank's masters of them.
+  void negate(const Parameter& parameter) const;
 
   const std::deque<Parameter>& all() const { return parameters_; }
   // `count` is the number of trained values. `length` includes the gaps that align them.

@@ -60,6 +60,8 @@ class Regression final : public OneNumberTask {
                     least.expected, most.expected, variance_of(values)));
   }
 
+  bool orients_head() const override { return head_source() == HeadSource::kNew; }
+
   Example example_of(const Row& row) const override {
     Example example = SequenceTask::example_of(row);
     example.values = {row.value};

@@ -77,6 +77,8 @@ class Task {
 
   // Training.
 
+  // Whether the head is new, and should start with the sign that makes it rise with the expected numbers.
+  virtual bool orients_head() const { return false; }
   virtual Example example_of(const Row& row) const = 0;
   // This must be cheap, since the memory planner asks it of every row.
   virtual RowSize size_of(const Row& row) const = 0;

@@ -105,6 +105,7 @@ void train(const Invocation& invocation) {
   if (options.output().push_to_hub) as_first_rank(world, [&] { prepare_to_publish(options.output()); });
 
   LoadedModel model(world, *worker, *job, weights);
+  if (state.step == 0 && job->task->orients_head()) model.orient_head(parameters);
   std::unique_ptr<GradientAllReduce> all_reduce;
   std::unique_ptr<Optimizer> optimizer;
   together(world, [&] {

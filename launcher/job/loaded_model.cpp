@@ -3,11 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <chrono>
+#include <cmath>
 
 #include "core/infer/evaluation.h"
 #include "core/infer/prediction.h"
 #include "core/layers/product_check.h"
 #include "core/memory/plan_text.h"
+#include "core/metrics/correlation.h"
 #include "core/options/batch_options.h"
 #include "core/options/data_options.h"
 #include "core/options/memory_options.h"
@@ -15,6 +17,7 @@
 #include "core/support/activity.h"
 #include "core/support/clock.h"
 #include "core/support/environment.h"
+#include "core/support/log.h"
 #include "distributed/collectives/together.h"
 #include "launcher/job/job_generation.h"
 #include "launcher/job/shortage.h"
@@ -133,17 +136,43 @@ void LoadedModel::adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan
   inference_plans_ = keeper(job_.trains() ? ", evaluating," : "");
 }
 
+std::optional<EvalSums> LoadedModel::sums_of(const TaskData& rows) {
+  std::optional<EvalSums> own;
+  together(world_, [&] {
+    own = evaluate_share(inference(), generator_.get(), *inference_plans_, rows, world_.position());
+  });
+  return sum_over_ranks(world_, own);
+}
+
+void LoadedModel::orient_head(const Parameters& parameters) {
+  constexpr int64_t kMostRows = 128;
+  const activity::PhaseScope phase({"trying the new head"});
+  const int64_t count = std::min(kMostRows, job_.data.size());
+  std::vector<int64_t> spread(count);
+  for (int64_t index = 0; index < count; ++index) spread[index] = index * job_.data.size() / count;
+  const std::optional<EvalSums> sums = sums_of({job_.data.rows.subset(spread)});
+  if (!sums) return;
+
+  // By chance alone, a correlation is seldom further from 0 than this.
+  const double chance = 2 / std::sqrt(static_cast<double>(count));
+  const double correlation = pearson_correlation(sums->outcomes);
+  if (std::isnan(correlation) || correlation > -chance) return;
+  together(world_, [&] {
+    for (const Weight& weight : job_.model->layers().weights) {
+      if (weight.name == job_.model->traits().head_matrix) parameters.negate(*weight.trained);
+    }
+  });
+  log::note(fmt::format("The new head is negated, since its correlation with {} training rows was {:.2f}.",
+                        count, correlation));
+}
+
 std::optional<EvalSums> LoadedModel::evaluation_sums() {
   if (scorer_) {
     std::optional<std::vector<PreferenceScorer::Scored>> own;
     together(world_, [&] { own = scorer_->evaluate_share(); });
     return scorer_->sum_over_ranks(own);
   }
-  std::optional<EvalSums> own;
-  together(world_, [&] {
-    own = evaluate_share(inference(), generator_.get(), *inference_plans_, job_.eval_data, world_.position());
-  });
-  return sum_over_ranks(world_, own);
+  return sums_of(job_.eval_data);
 }
 
 std::optional<nlohmann::ordered_json> LoadedModel::evaluate() {

@@ -29,6 +29,10 @@ class LoadedModel {
   // Null unless the task learns from preferences.
   const PreferenceScorer* preference_scorer() const { return scorer_.get(); }
 
+  // Collective, before the first step. Negates a new head whose outputs clearly fall as the training rows'
+  // numbers rise. Its negative is as likely a draw, and training need not turn that one round first.
+  void orient_head(const Parameters& parameters);
+
   // Collective. The metrics of the evaluation rows, the same on every rank. Nothing if a signal cut it short.
   std::optional<nlohmann::ordered_json> evaluate();
 
@@ -45,6 +49,7 @@ class LoadedModel {
   // Collective, since the ranks must agree on sharding.
   void plan(const Worker& worker, JobWeights& weights);
   void adopt(MemoryNeeds needs, const MemoryLimits& limits, Plan plan, JobWeights& weights);
+  std::optional<EvalSums> sums_of(const TaskData& rows);
   std::optional<EvalSums> evaluation_sums();
   Inference inference() const { return {compute_, *job_.model, *job_.task, inference_plans_->plan()}; }
 

@@ -12,6 +12,7 @@ from benchmarks.contenders import ALL_BLOCKS
 from tests.gpu_kit.device import DEVICE, ON_GPU, default_dtype, format_differences, train
 from tests.support import agreement
 from tests.support.architectures import ALIGNED, DECODERS, FLAN_T5, GEMMA4_SHARING, MIXTURES, QWEN3_5
+from tests.support.new_head import head_of, rows_for_new_head
 from tests.support.program import answers, read_adapter
 from tests.support.slope import slope_over_norm
 from tests.support.tiny import make_tiny, with_preferences
@@ -251,6 +252,13 @@ def test_regression_metrics(models, show):
     assert found["eval_mse"] == pytest.approx(expected["eval_mse"], rel=TOLERANCES["float32"].loss)
     assert found["eval_pearson"] == pytest.approx(expected["eval_pearson"], abs=TOLERANCES["float32"].loss)
     show(f"MSE {found['eval_mse']:.4f} and Pearson {found['eval_pearson']:.4f} are the CPU's")
+
+
+def test_a_backward_regression_head_is_negated(models, tmp_path, show):
+    job, drawn, files = rows_for_new_head(models["qwen2-regression"], tmp_path)
+    result = train(tmp_path / "out", **job | {"train_file": files[-1]})
+    assert agreement.relative_error(head_of(result), -drawn) < 1e-6
+    show("the head is the negative of the CPU's draw")
 
 
 @pytest.mark.parametrize(("dtype", "attention"), DEFAULT_PATHS)

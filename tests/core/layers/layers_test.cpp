@@ -342,5 +342,26 @@ TEST_F(Layer, RecomputingOffloadingAndTilesChangeNoGradient) {
   }
 }
 
+TEST_F(Layer, EachShardNegatesItsOwnPartOfAParameter) {
+  constexpr int kShards = 4;
+  for (const DType dtype : {DType::kFloat32, DType::kBfloat16}) {
+    for (int shard = 0; shard < kShards; ++shard) {
+      // The middle one lies across the border of the second and the third shard.
+      parameters = {};
+      parameters.declare("before", {8, kAdamWBlock});
+      const Parameter& middle = parameters.declare("middle", {8, kAdamWBlock});
+      parameters.declare("after", {8, kAdamWBlock});
+      parameters.allocate({device, dtype, compute.attention}, /*with_gradients=*/true, {shard, kShards});
+      parameters.masters().fill_(1);
+      parameters.refresh_values();
+
+      parameters.negate(middle);
+      EXPECT_TRUE(middle.value.eq(-1).all().item<bool>());
+      EXPECT_EQ(parameters.values().eq(-1).sum().item<int64_t>(), middle.value.numel());
+      EXPECT_TRUE(parameters.own_masters().equal(parameters.shard_of(parameters.values()).to(at::kFloat)));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ringtune

@@ -12,6 +12,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import agreement, reference
+from tests.support.new_head import head_of, rows_for_new_head
 from tests.support.program import answers, read_adapter, run, the_error, train
 from tests.support.resuming import assert_identical
 from tests.support.simulated import on_gpu
@@ -144,6 +145,56 @@ def test_a_classifiers_head_is_replaced_and_never_taken_for_a_number(model, tmp_
     answers("merge", adapter=tmp_path / "out", output_dir=tmp_path / "merged")
     loaded = reference.load(tmp_path / "merged", None, load_in_4bit=False, task="regression")
     assert (loaded.config.num_labels, loaded.config.problem_type) == (1, "regression")
+
+
+@pytest.fixture(scope="module")
+def new_head(model, tmp_path_factory):
+    return rows_for_new_head(model, tmp_path_factory.mktemp("new_head"))
+
+
+@pytest.mark.parametrize(
+    ("sign", "place"), [(1, "one rank"), (-1, "one rank"), (-1, "three ranks"), (-1, "sharded in 16 bits")]
+)
+def test_a_new_head_starts_with_the_sign_that_fits_the_rows(sign, place, new_head, tmp_path):
+    job, drawn, files = new_head
+    where = {
+        "one rank": {},
+        "three ranks": {"ranks": 3},
+        "sharded in 16 bits": {**on_gpu(gpus=2), "dtype": "bfloat16", "shard_optimizer": True},
+    }[place]
+    result = train(tmp_path, **job | {"train_file": files[sign]}, **where)
+    assert result.log.count("negated, since its correlation with 15 training rows was -1.00") == (sign < 0)
+    assert agreement.relative_error(head_of(result), sign * drawn) < 1e-6
+    squares = np.mean([json.loads(line)["score"] ** 2 for line in files[sign].read_text().splitlines()])
+    assert max(result.column("loss")) < squares / 100
+
+
+def test_a_weak_correlation_leaves_a_new_head_as_it_was_drawn(new_head, tmp_path):
+    job, drawn, files = new_head
+    rows = [json.loads(line) for line in files[-1].read_text().splitlines()]
+    fitting = np.array([row["score"] for row in rows])
+    noise = np.random.default_rng(0).normal(size=len(rows))
+    noise -= np.polyval(np.polyfit(fitting, noise, 1), fitting)
+    scores = fitting / fitting.std() + 3 * noise / noise.std()
+    assert np.corrcoef(-fitting, scores)[0, 1] == pytest.approx(-(10**-0.5))
+    noisy = [row | {"score": score} for row, score in zip(rows, scores, strict=True)]
+    result = train(tmp_path / "out", **job | {"train_file": write_rows(tmp_path / "noisy.jsonl", noisy)})
+    assert agreement.relative_error(head_of(result), drawn) < 1e-6
+
+
+def test_a_kept_head_is_never_negated(new_head, tmp_path):
+    job, drawn, files = new_head
+    kept = {"adapter": files[1].with_name("drawn"), "keep_head": True, "train_file": files[-1]}
+    assert agreement.relative_error(head_of(train(tmp_path, **job | kept)), drawn) < 1e-6
+
+
+def test_a_negated_head_resumes_as_it_was_saved(new_head, tmp_path):
+    job, _, files = new_head
+    job = job | {"train_file": files[-1], "learning_rate": 1e-3, "save_steps": 1}
+    assert "head is negated" in train(tmp_path / "whole", **job).log
+    resumed = train(tmp_path / "resumed", **job, resume_from_checkpoint=tmp_path / "whole/checkpoint-1")
+    assert "head is negated" not in resumed.log
+    assert_identical(tmp_path / "resumed", tmp_path / "whole")
 
 
 def test_a_resumed_run_is_the_unbroken_one_unless_a_number_was_edited(model, job, trained, tmp_path):
