@@ -74,13 +74,14 @@ class Benchmark:
     best: Recipe  # what --search found
     is_causal: bool = True
     has_decoder: bool = True
+    most_at_once: int = 16  # rows that the Python stack has the memory for
 
     def usual(self) -> Recipe:
         return Recipe(self.batch, load_in_4bit=True, gradient_checkpointing=True)
 
     def candidates(self) -> list[Recipe]:
         """For the fastest setting, without torch.compile."""
-        sizes = [size for size in (1, 2, 4, 8, 16) if size <= self.batch]
+        sizes = [size for size in (1, 2, 4, 8, 16) if size <= min(self.batch, self.most_at_once)]
         padded = [Recipe(size, by_length=1 < size < self.batch) for size in sizes]
         return padded + [Recipe(size, padding_free=True) for size in sizes if self.is_causal]
 
@@ -146,7 +147,17 @@ BENCHMARKS = {
         Recipe(2, by_length=True),
         False,
     ),
-    "dpo": Benchmark(SMOLLM2, "dpo_en_demo.json", chat_pairs, 4, 1024, 3, Recipe(1), False),
+    "dpo": Benchmark(
+        SMOLLM2,
+        "dpo_en_demo.json",
+        chat_pairs,
+        4,
+        1024,
+        3,
+        Recipe(1, torch_compile=True),
+        False,
+        most_at_once=2,
+    ),
     "long": Benchmark(SMOLLM2, "text_alice.txt", long_passages, 1, 4096, 2, Recipe(1)),
 }
 # Needs no data folder, and does not wait minutes for torch.compile.

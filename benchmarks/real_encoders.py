@@ -2,10 +2,9 @@
 
 Usage: real_encoders.py JOB FOLDER [SEED]
 
-    stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example, and with
-                 the new head and the order of rows that transformers draws for the seed
-    stsb_own     the same with ringtune's own draws
+    stsb         bert-base-cased, all weights, with the settings of transformers' GLUE example
     stsb_python  the same in transformers' Trainer
+    stsb_alike   ringtune again, with the new head and the order of rows that Trainer draws for the seed
     goemotions   roberta-base with LoRA on a part of GoEmotions, here and in the Python stack
 
 The folder has stsb-en-train.csv and stsb-en-dev.csv, or GoEmotions' train.tsv and dev.tsv.
@@ -35,7 +34,7 @@ def train(out: Path, **options: object) -> dict[str, Any]:
     return {"train_seconds": summary["train_seconds"], **summary["last_evaluation"]}
 
 
-def train_on_stsb(folder: Path, scratch: Path, seed: int, **changes: object) -> None:
+def stsb(folder: Path, scratch: Path, seed: int, **changes: object) -> None:
     options = {
         "model_name_or_path": BERT,
         "task": "regression",
@@ -60,7 +59,7 @@ def stsb_rows(folder: Path, split: str) -> list[list[str]]:
         return list(csv.reader(file))
 
 
-def stsb(folder: Path, scratch: Path, seed: int) -> None:
+def stsb_alike(folder: Path, scratch: Path, seed: int) -> None:
     """The epochs lie end to end in one file, so there is no short batch between them."""
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -74,7 +73,7 @@ def stsb(folder: Path, scratch: Path, seed: int) -> None:
         for epoch in range(STSB_EPOCHS):
             order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed + epoch))
             csv.writer(file).writerows(rows[index] for index in order.tolist())
-    train_on_stsb(
+    stsb(
         folder, scratch, seed, model_name_or_path=start, train_file=ordered, shuffle=False, num_train_epochs=1
     )
 
@@ -211,8 +210,6 @@ def goemotions(folder: Path, scratch: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    job = {"stsb": stsb, "stsb_own": train_on_stsb, "stsb_python": stsb_python, "goemotions": goemotions}[
-        sys.argv[1]
-    ]
+    job = {each.__name__: each for each in (stsb, stsb_python, stsb_alike, goemotions)}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as temporary:
         job(Path(sys.argv[2]), Path(temporary), int(sys.argv[3]) if sys.argv[3:] else 42)

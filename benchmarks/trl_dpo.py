@@ -20,6 +20,14 @@ def pairs_in(path: str) -> Any:
     return Dataset.from_list([json.loads(line) for line in Path(path).read_text().splitlines()])
 
 
+def training_pairs(job: dict[str, Any]) -> Any:
+    pairs, batch = pairs_in(job["train_file"]), job["global_batch_size"]
+    if not job["by_length"]:
+        return pairs
+    lengths = [max(len(row["chosen_ids"]), len(row["rejected_ids"])) for row in job["rows"]]
+    return pairs.select(sorted(range(len(lengths)), key=lambda index: (index // batch, lengths[index])))
+
+
 def train(job: dict[str, Any]) -> dict[str, Any]:
     """With an `eval_file`, it evaluates at the end, and keeps its first and last adapters in `adapter`."""
     with tempfile.TemporaryDirectory() as folder:
@@ -30,7 +38,7 @@ def train(job: dict[str, Any]) -> dict[str, Any]:
         trainer = DPOTrainer(
             model,
             args=DPOConfig(folder, **settings),
-            train_dataset=pairs_in(job["train_file"]),
+            train_dataset=training_pairs(job),
             eval_dataset=pairs_in(job["eval_file"]) if "eval_file" in job else None,
             # AutoTokenizer drops the splitting of digits that this tokenizer.json has.
             processing_class=PreTrainedTokenizerFast.from_pretrained(job["model"]),
