@@ -7,6 +7,7 @@ import torch
 from bitsandbytes import functional as bnb
 
 from tests.kernels.probes import LEVELS_RTOL, ProbeOutput, each_backend, quantize_exactly
+from tests.support import reference
 
 DTYPES = ["float32", "bfloat16", "float16"]
 # Around a byte, a block of 64 and a group of 256 blocks; then blocks that cross rows, and a real layer.
@@ -61,6 +62,15 @@ def test_plain_quantisation(backend, shape, dtype):
     assert_equal(ours.codes, codes)
     assert_equal(ours.scales, state.absmax)
     assert_equal(ours.expanded, bnb.dequantize_4bit(codes, state))
+
+
+@pytest.mark.parametrize("width", [32, 96, 160])
+@each_backend
+def test_rows_that_end_in_half_a_block(backend, width):
+    reference.dequantise_across_rows()
+    weights = weights_of((42, width), "float32")
+    expected = bnb.dequantize_4bit(*bnb.quantize_4bit(weights, quant_type="nf4"))
+    assert_equal(run_probe(backend, weights).expanded, expected)
 
 
 @pytest.mark.parametrize("scale", [1.0, 3.0, 0.0137])

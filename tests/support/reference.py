@@ -1,6 +1,7 @@
 """The same jobs on transformers' Trainer, peft and bitsandbytes, in float32."""
 
 import contextlib
+import functools
 import tempfile
 from unittest import mock
 
@@ -16,13 +17,30 @@ from tests.support.tiny import model_class
 UNQUANTISED_IN_ENCODERS = ["classifier", "pre_classifier", "bert.pooler", "head.dense"]
 
 
+def pytorch_kernel(operator):
+    """The one that bitsandbytes gives to a device without a native kernel."""
+    kernel = torch.library.get_kernel(f"bitsandbytes::{operator}", "XLA")
+    return functools.partial(kernel.call_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
+
+
 def exact_scale_codes():
     """bitsandbytes' native CPU kernel rounds 8-bit scale codes through a table. Its PyTorch one is exact."""
-    # A device without a native kernel gets that one.
-    kernel = torch.library.get_kernel("bitsandbytes::quantize_blockwise", "XLA")
-    keys = torch.DispatchKeySet(torch.DispatchKey.CPU)
-    exact = mock.Mock(default=lambda *arguments: kernel.call_boxed(keys, *arguments))
+    exact = mock.Mock(default=pytorch_kernel("quantize_blockwise"))
     return mock.patch.object(torch.ops.bitsandbytes, "quantize_blockwise", exact)
+
+
+@functools.cache
+def dequantise_across_rows():
+    """With AVX-512, bitsandbytes' native kernel may take the wrong scale for a block that crosses rows."""
+    operator = torch.ops.bitsandbytes.dequantize_4bit
+    native, portable = operator.default, pytorch_kernel("dequantize_4bit")
+
+    def dequantize(codes, scales, blocksize, quant_type, shape, dtype):
+        kernel = portable if codes.is_cpu and shape[-1] % blocksize else native
+        return kernel(codes, scales, blocksize, quant_type, shape, dtype)
+
+    # A model dequantises at each pass, so this outlasts the loading.
+    operator.default = dequantize
 
 
 def round_experts(model, double_quant):
@@ -47,6 +65,7 @@ def load(
 ):
     import bitsandbytes  # noqa: F401  (registers its operators)
 
+    dequantise_across_rows()
     quantisation = BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
