@@ -125,7 +125,8 @@ bool has_ipv6(asio::io_context& context) {
 struct EventLoop::Parts {
   asio::io_context context;
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
-  asio::signal_set signals{context};
+  // Never freed: that would give its signals their default action back, and one could end the process.
+  asio::signal_set& signals = *new asio::signal_set(context);
   std::vector<int> handled;
 
   void await_signal(const std::function<void(int)>& handler) {
@@ -140,10 +141,8 @@ struct EventLoop::Parts {
 EventLoop::EventLoop() : parts_(std::make_unique<Parts>()) {}
 
 EventLoop::~EventLoop() {
-  const std::vector<int> handled = parts_->handled;
-  parts_.reset();
   // The process is about to exit, and a late signal must not change its status.
-  for (const int signal : handled) std::signal(signal, SIG_IGN);
+  for (const int signal : parts_->handled) std::signal(signal, SIG_IGN);
 }
 
 void EventLoop::run() { parts_->context.run(); }
