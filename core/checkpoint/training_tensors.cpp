@@ -121,10 +121,10 @@ void save_moments(FolderWriter& writer, const WholeState& state, Device& device)
 
 std::string digest_of_replica(const Parameters& parameters, Device& device) {
   const Tensor& replica = parameters.has_all_masters() ? parameters.masters() : parameters.values();
-  Sha256 hash;
+  uint32_t crc = 0;
   for (int64_t first = 0; first < replica.numel(); first += kReadSliceElements)
-    hash.add(bytes_of(device.download(replica.slice(0, first, first + kReadSliceElements))));
-  return hash.finish();
+    crc = crc32_of(bytes_of(device.download(replica.slice(0, first, first + kReadSliceElements))), crc);
+  return std::to_string(crc);
 }
 
 SavedTensors::SavedTensors(const Path& folder, bool is_adapter, const Layers& layers,

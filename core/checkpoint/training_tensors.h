@@ -14,7 +14,7 @@ namespace ringtune {
 // Writes AdamW's state, from within WholeState::serve. It takes no extra device memory.
 void save_moments(FolderWriter& writer, const WholeState& state, Device& device);
 
-// A hash of the trained values that every rank holds, which shows whether their copies have diverged.
+// A checksum of the trained values that every rank holds, which shows whether their copies have diverged.
 std::string digest_of_replica(const Parameters& parameters, Device& device);
 
 // A checkpoint's trained values and moments. Only rank 0 need see the files.

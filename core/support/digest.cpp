@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -44,6 +45,11 @@ std::string digest_of_text(std::string_view text) {
   Sha256 hash;
   hash.add(text);
   return hash.finish();
+}
+
+uint32_t crc32_of(std::span<const std::byte> bytes, uint32_t so_far) {
+  activity::note_progress();
+  return crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
 std::string base64(std::string_view bytes) {
