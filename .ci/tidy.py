@@ -31,7 +31,7 @@ MOST_JOINED = 20
 # A line that declares a name at the outermost level. Kernels, and each op's overload of `run`, cannot clash.
 DECLARATION = re.compile(
     r"^(?:(?:struct|class|enum class|enum) (\w+)"
-    r"|(?!TEST|namespace|__global__|void run\()\w[^(=\n]*?[ *&](\w+) ?[({=\[]).*",
+    r"|(?!TEST|namespace|template|__global__|void run\()\w[^(=\n]*?[ *&]([\w:]+) ?[({=\[,]).*",
     re.MULTILINE,
 )
 # Lines that need not be repeated in a joined file, and would be reported if they were.
@@ -163,6 +163,8 @@ def failing(group: list[Unit]) -> list[Unit]:
         if report := run_tidy(unit.source, unit.flags):
             print(report, flush=True)
             failures.append(unit)
+        elif unit in suspects:
+            print(f"{unit.source} is clean alone but not beside the rest of its folder, which costs time")
     return failures
 
 

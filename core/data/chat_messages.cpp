@@ -14,12 +14,12 @@ using chat::Entries;
 using chat::fault;
 using chat::Items;
 using chat::Value;
-using Names = std::initializer_list<std::string_view>;
+using Spellings = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kForm = R"(Write each as {"role": "user", "content": "..."})";
 
 // Tables fill what a message lacks with null, so that counts as absent.
-const Value* field_of(const Value& object, Names names) {
+const Value* field_of(const Value& object, Spellings names) {
   for (const std::string_view name : names) {
     for (const auto& [key, value] : object.entries()) {
       if (!value.is(Value::Kind::kNone) && ascii_lower(key.string()) == name) return &value;
@@ -29,7 +29,7 @@ const Value* field_of(const Value& object, Names names) {
 }
 
 // Tables may also fill a missing field with an empty string or list.
-const Value* filled_field_of(const Value& object, Names names) {
+const Value* filled_field_of(const Value& object, Spellings names) {
   for (const std::string_view name : names) {
     if (const Value* field = field_of(object, {name}); field != nullptr && field->is_true()) return field;
   }

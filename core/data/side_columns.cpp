@@ -10,10 +10,10 @@
 namespace ringtune {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
+using Spellings = std::initializer_list<std::string_view>;
 
 // The first of them that is filled in, or else the first that the row has.
-const Cell* side_cell(const Record& record, const ColumnChoice& choice, Names names) {
+const Cell* side_cell(const Record& record, const ColumnChoice& choice, Spellings names) {
   const Cell* found = nullptr;
   for (const std::string_view name : names) {
     const Cell* cell = record.find(name);
@@ -27,7 +27,7 @@ const Cell* side_cell(const Record& record, const ColumnChoice& choice, Names na
   return found;
 }
 
-const Cell* filled_cell(const Record& record, const ColumnChoice& choice, Names names) {
+const Cell* filled_cell(const Record& record, const ColumnChoice& choice, Spellings names) {
   const Cell* cell = side_cell(record, choice, names);
   return cell != nullptr && !cell->is_empty() ? cell : nullptr;
 }
