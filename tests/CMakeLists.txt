@@ -49,6 +49,12 @@ ringtune_unit_tests(training_tests core/layers core/memory core/optim core/tasks
 ringtune_test_program(ringtune_with_mishaps faults/main.cpp LINKS launcher)
 ringtune_use_torch(ringtune_with_mishaps)
 
+ringtune_test_program(forked fork_server/client.cpp)
+add_library(fork_server MODULE EXCLUDE_FROM_ALL fork_server/server.cpp)
+target_include_directories(fork_server PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fork_server PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(forked fork_server)
+
 add_library(preloaded_faults MODULE EXCLUDE_FROM_ALL faults/preloaded.cpp)
 # Only MPI's header: the launcher gets this library too.
 target_include_directories(preloaded_faults SYSTEM PRIVATE ${MPI_CXX_INCLUDE_DIRS})

@@ -35,6 +35,15 @@ LONG = (
     "tests/core/memory/",
     "tests/launcher/",
 )
+# These start the program afresh each time: they test its start, its processes or its repeatability.
+NOT_FORKED = (
+    "tests/cluster/",
+    "tests/core/train/test_same_result.py",
+    "tests/deploy/",
+    "tests/distributed/",
+    "tests/gpu_kit/",
+    "tests/launcher/test_commands.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,6 +59,15 @@ def frozen_imports():
     """Trainer often collects garbage, and would walk through all imported modules each time."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fork_server(request):
+    from tests.support import program
+
+    forks = not request.node.nodeid.startswith(NOT_FORKED) and not os.environ.get("RINGTUNE_EXHAUSTIVE")
+    group = os.environ.get("PYTEST_XDIST_TESTRUNUID", str(os.getpid()))
+    program.fork_server_group = group if forks else None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,6 @@ with MockHub() as hub:
 
 import hashlib
 import os
-import subprocess
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from tests.support.program import MPI_ENVIRONMENT, command_line, launcher_of
+from tests.support.program import MPI_ENVIRONMENT, command_line, launcher_of, run_to_end
 
 # As on the real Hub, these live in storage and have their SHA-256 for an etag.
 LARGE_FILE_SUFFIXES = (".safetensors", ".bin", ".gguf")
@@ -167,14 +166,10 @@ class MockHub:
 
     def run(self, folder, command, variables=None, ranks=None, **options):
         """Runs ringtune in the folder, which also holds its cache."""
-        return subprocess.run(
+        return run_to_end(
             launcher_of(ranks) + command_line(command, **options),
-            env=self.environment(folder / "hf", **MPI_ENVIRONMENT, **(variables or {})),
+            self.environment(folder / "hf", **MPI_ENVIRONMENT, **(variables or {})),
             cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
         )
 
     def _start(self, role, address, tls):

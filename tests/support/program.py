@@ -11,6 +11,7 @@ from tests.support.paths import BUILD, built_program
 
 RINGTUNE = BUILD / "ringtune"
 WITH_MISHAPS = built_program("ringtune_with_mishaps")
+FORKED = built_program("forked")
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
 MPI_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -20,6 +21,8 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
 }
+# tests/conftest.py sets it for the tests that may use the fork server.
+fork_server_group = None
 
 
 def command_line(command, program=RINGTUNE, **options):
@@ -30,12 +33,33 @@ def command_line(command, program=RINGTUNE, **options):
     return words
 
 
-def execute(words, env=None):
-    environment = {**os.environ, **MPI_ENVIRONMENT, "OMP_WAIT_POLICY": "passive", **(env or {})}
+def through_fork_server(words, environment):
+    """Each start of the program becomes a fork of one that has loaded its libraries."""
+    programs = (str(RINGTUNE), str(WITH_MISHAPS))
+    words = [part for word in words for part in ([FORKED, word] if str(word) in programs else [word])]
+    # For the ranks that the program starts itself.
+    agent = {} if "mpirun" in words else {"OMPI_MCA_orte_fork_agent": str(FORKED)}
+    return words, environment | agent | {"FORK_SERVER_GROUP": fork_server_group}
+
+
+def run_to_end(words, environment, **settings):
+    # A preloaded library would see the server's environment first.
+    if fork_server_group and "LD_PRELOAD" not in environment:
+        words, environment = through_fork_server(words, environment)
     # The limit turns a hang into a failure.
     return subprocess.run(
-        words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+        words,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **settings,
     )
+
+
+def execute(words, env=None):
+    return run_to_end(words, {**os.environ, **MPI_ENVIRONMENT, "OMP_WAIT_POLICY": "passive", **(env or {})})
 
 
 def launcher_of(ranks):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -23,7 +24,8 @@ def simulator(gpu="h100", **flags):
     """The words that go before a command. The flags are those of `simulated_gpu --help`."""
     if not any(code <= CARDS[gpu].capability for code in built_architectures()):
         pytest.skip(f"this build has no code for the {gpu}: use PRESET=release")
-    words = [SIMULATED_GPU, f"--gpu={gpu}"]
+    # It needs only the standard library, and a python3 from the PATH may be a slow shim.
+    words = [sys.executable, "-S", SIMULATED_GPU, f"--gpu={gpu}"]
     for name, value in flags.items():
         words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
     return words
