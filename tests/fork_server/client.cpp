@@ -14,7 +14,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -76,38 +75,50 @@ void start_server(int listener, char* program) {
   _exit(1);
 }
 
+const sockaddr* general(const sockaddr_un& address) { return reinterpret_cast<const sockaddr*>(&address); }
+
 // The socket's name is abstract, so it goes with its server. The client that can bind it starts one.
-std::optional<int> connect_to_server(char* program) {
+sockaddr_un find_or_start_server(char* program) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const std::string name = "ringtune-" + std::to_string(std::hash<std::string>{}(inheritance(program)));
   std::ranges::copy(name, &address.sun_path[1]);
-  const auto* general = reinterpret_cast<const sockaddr*>(&address);
 
   const int listener = checked(socket(AF_UNIX, SOCK_SEQPACKET, 0));
-  if (bind(listener, general, sizeof(address)) == 0 && listen(listener, SOMAXCONN) == 0)
+  if (bind(listener, general(address), sizeof(address)) == 0 && listen(listener, SOMAXCONN) == 0)
     start_server(listener, program);
   close(listener);
-
-  const int connection = checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  if (connect(connection, general, sizeof(address)) != 0) return std::nullopt;
-  return connection;
+  return address;
 }
 
 bool receive(int connection, int& number) {
   return TEMP_FAILURE_RETRY(read(connection, &number, sizeof(number))) == sizeof(number);
 }
 
+// Returns false if the server does not answer, as when it is just starting or ending.
+bool start_run(int connection, const sockaddr_un& server) {
+  // The run may be under way before its id arrives, so signals wait until they can be passed on.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &before);
+  const bool started = connect(connection, general(server), sizeof(server)) == 0 && receive(connection, run);
+  if (started) {
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1})
+      std::signal(signal, [](int received) { kill(run, received); });
+  }
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::optional<int> connection = connect_to_server(argv[1]);
-  // A server that is just starting or ending does not answer.
-  if (!connection || !receive(*connection, run)) return checked(execv(argv[1], &argv[1]));
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1})
-    std::signal(signal, [](int received) { kill(run, received); });
+  const sockaddr_un server = find_or_start_server(argv[1]);
+  const int connection = checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  if (!start_run(connection, server)) return checked(execv(argv[1], &argv[1]));
 
   int status = 0;
-  if (!receive(*connection, status)) std::abort();
+  if (!receive(connection, status)) std::abort();
   if (WIFSIGNALED(status)) {
     std::signal(WTERMSIG(status), SIG_DFL);
     std::raise(WTERMSIG(status));

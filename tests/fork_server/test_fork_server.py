@@ -15,12 +15,16 @@ from tests.support.running import wait_until
 
 # Where the stack lies differs between real starts, and a fork has its server's.
 STACK = "grep stack /proc/$$/maps"
+TURNS_TERM_INTO_USR2 = 'trap "kill -USR2 $$" TERM; echo ready; while :; do sleep 0.01; done'
 
 
 @pytest.fixture
-def shell():
-    group = uuid.uuid4().hex
+def group():
+    return uuid.uuid4().hex
 
+
+@pytest.fixture
+def shell(group):
     def start(script, *arguments, env=None, **settings):
         return subprocess.Popen(
             [FORKED, "/bin/sh", "-c", script, "sh", *arguments],
@@ -35,6 +39,32 @@ def shell():
 
 def output(process):
     return process.communicate()[0]
+
+
+def servers(group):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if f"FORK_SERVER_GROUP={group}".encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+def is_in_state(pid, state):
+    return f"State:\t{state}" in Path(f"/proc/{pid}/status").read_text()
+
+
+def has_connected(client):
+    """With a socket open, a client sleeps only to wait for its server."""
+    with suppress(OSError):
+        has_socket = any("socket:" in str(fd.readlink()) for fd in Path(f"/proc/{client}/fd").glob("[3-9]"))
+        return has_socket and is_in_state(client, "S")
+    return False
+
+
+def stop(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: is_in_state(pid, "T"), "the process's stop")
 
 
 def test_a_run_has_its_clients_surroundings(shell, tmp_path):
@@ -58,9 +88,24 @@ def test_a_server_is_shared_only_by_runs_that_would_start_alike(shell):
 
 
 def test_a_signal_reaches_the_run_and_a_deadly_one_is_reported(shell):
-    process = shell('trap "kill -USR2 $$" TERM; echo ready; while :; do sleep 0.01; done')
+    process = shell(TURNS_TERM_INTO_USR2)
     assert process.stdout.readline() == "ready\n"
     process.terminate()
+    output(process)
+    assert process.returncode == -signal.SIGUSR2
+
+
+def test_a_signal_reaches_a_run_that_is_ahead_of_its_client(shell, group):
+    wait_until(lambda: len(servers(group)) == 1, "the end of the first run's watcher")
+    (server,) = servers(group)
+    stop(server)
+    process = shell(TURNS_TERM_INTO_USR2)
+    wait_until(lambda: has_connected(process.pid), "the client's connection")
+    stop(process.pid)
+    os.kill(server, signal.SIGCONT)
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    process.send_signal(signal.SIGCONT)
     output(process)
     assert process.returncode == -signal.SIGUSR2
 
@@ -74,21 +119,12 @@ def test_a_killed_client_takes_its_run_along(shell):
     output(process)
 
 
-def count_servers(group):
-    count = 0
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            count += f"FORK_SERVER_GROUP={group}".encode() in path.read_bytes()
-    return count
-
-
 @pytest.mark.parametrize("launch", [{}, {"ranks": 2}, {"nproc": 2}], ids=str)
-def test_training_gives_the_bytes_of_a_real_start(launch, tiny, tmp_path, monkeypatch):
+def test_training_gives_the_bytes_of_a_real_start(launch, group, tiny, tmp_path, monkeypatch):
     def saved(group):
         monkeypatch.setattr(program, "fork_server_group", group)
         train(tmp_path / str(group), **tiny.options, **launch, max_steps=2, lora_dropout=0.1)
         return (tmp_path / str(group) / "adapter_model.safetensors").read_bytes()
 
-    group = uuid.uuid4().hex
     assert saved(None) == saved(group)
-    assert count_servers(group) >= launch.get("ranks", 1)
+    assert len(servers(group)) >= launch.get("ranks", 1)
