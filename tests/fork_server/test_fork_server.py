@@ -15,7 +15,7 @@ from tests.support.running import wait_until
 
 # Where the stack lies differs between real starts, and a fork has its server's.
 STACK = "grep stack /proc/$$/maps"
-TURNS_TERM_INTO_USR2 = 'trap "kill -USR2 $$" TERM; echo ready; while :; do sleep 0.01; done'
+TURNS_TERM_INTO_KILL = 'trap "kill -KILL $$" TERM; echo ready; while :; do sleep 0.01; done'
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def shell(group):
 
 
 def output(process):
-    return process.communicate()[0]
+    return process.communicate(timeout=60)[0]
 
 
 def servers(group):
@@ -88,18 +88,18 @@ def test_a_server_is_shared_only_by_runs_that_would_start_alike(shell):
 
 
 def test_a_signal_reaches_the_run_and_a_deadly_one_is_reported(shell):
-    process = shell(TURNS_TERM_INTO_USR2)
+    process = shell(TURNS_TERM_INTO_KILL)
     assert process.stdout.readline() == "ready\n"
     process.terminate()
     output(process)
-    assert process.returncode == -signal.SIGUSR2
+    assert process.returncode == -signal.SIGKILL
 
 
 def test_a_signal_reaches_a_run_that_is_ahead_of_its_client(shell, group):
     wait_until(lambda: len(servers(group)) == 1, "the end of the first run's watcher")
     (server,) = servers(group)
     stop(server)
-    process = shell(TURNS_TERM_INTO_USR2)
+    process = shell(TURNS_TERM_INTO_KILL)
     wait_until(lambda: has_connected(process.pid), "the client's connection")
     stop(process.pid)
     os.kill(server, signal.SIGCONT)
@@ -107,7 +107,7 @@ def test_a_signal_reaches_a_run_that_is_ahead_of_its_client(shell, group):
     process.terminate()
     process.send_signal(signal.SIGCONT)
     output(process)
-    assert process.returncode == -signal.SIGUSR2
+    assert process.returncode == -signal.SIGKILL
 
 
 def test_a_killed_client_takes_its_run_along(shell):
