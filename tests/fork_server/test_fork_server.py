@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import program
 from tests.support.program import FORKED, train
-from tests.support.running import wait_until
+from tests.support.running import is_in_state, processes_with, wait_until
 
 # Where the stack lies differs between real starts, and a fork has its server's.
 STACK = "grep stack /proc/$$/maps"
@@ -33,7 +33,7 @@ def shell(group):
         )
 
     # The next ones find a server that others started.
-    start("true").communicate()
+    output(start("true"))
     return start
 
 
@@ -42,29 +42,20 @@ def output(process):
 
 
 def servers(group):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if f"FORK_SERVER_GROUP={group}".encode() in path.read_bytes():
-                found.append(int(path.parent.name))
-    return found
-
-
-def is_in_state(pid, state):
-    return f"State:\t{state}" in Path(f"/proc/{pid}/status").read_text()
+    return processes_with("FORK_SERVER_GROUP", group)
 
 
 def has_connected(client):
     """With a socket open, a client sleeps only to wait for its server."""
     with suppress(OSError):
         has_socket = any("socket:" in str(fd.readlink()) for fd in Path(f"/proc/{client}/fd").glob("[3-9]"))
-        return has_socket and is_in_state(client, "S")
+        return has_socket and is_in_state(client, "sleeping")
     return False
 
 
 def stop(pid):
     os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: is_in_state(pid, "T"), "the process's stop")
+    wait_until(lambda: is_in_state(pid, "stopped"), "the process's stop")
 
 
 def test_a_run_has_its_clients_surroundings(shell, tmp_path):

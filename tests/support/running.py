@@ -49,6 +49,21 @@ def full_pipe():
     return reader, writer
 
 
+def processes_with(variable, value):
+    """The environment of each live process that has this setting, by its id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            entries = (folder / "environ").read_bytes().decode(errors="replace").split("\0")
+            if f"{variable}={value}" in entries:
+                found[int(folder.name)] = dict(entry.partition("=")[::2] for entry in entries)
+    return found
+
+
+def is_in_state(pid, state):
+    return f"({state})" in Path(f"/proc/{pid}/status").read_text()
+
+
 class Running:
     """A job's processes are known by a mark in their environment, and none outlives the `with`."""
 
@@ -79,14 +94,7 @@ class Running:
         return Path(self.output.name).read_text(errors="replace")
 
     def processes(self):
-        """Each live one's environment, by its id."""
-        found = {}
-        for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                entries = (folder / "environ").read_bytes().decode(errors="replace").split("\0")
-                if f"TEST_JOB={self.mark}" in entries:
-                    found[int(folder.name)] = dict(entry.partition("=")[::2] for entry in entries)
-        return found
+        return processes_with("TEST_JOB", self.mark)
 
     def ranks(self):
         """Process ids by rank."""
@@ -108,7 +116,7 @@ class Running:
 
         def stopped():
             assert self.process.poll() is None, self.log
-            return [pid for pid in self.processes() if "(stopped)" in Path(f"/proc/{pid}/status").read_text()]
+            return [pid for pid in self.processes() if is_in_state(pid, "stopped")]
 
         (pid,) = wait_until(stopped, "the pause")
         yield
