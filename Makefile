@@ -12,6 +12,8 @@ FOLDER := build
 endif
 
 export TORCH_PYTHON RINGTUNE_CUDA_MAJOR
+# Container images often set it, and then every Python process would compile torch and transformers again.
+unexport PYTHONDONTWRITEBYTECODE
 ENVIRONMENT := $(shell TORCH_PYTHON='$(TORCH_PYTHON)' RINGTUNE_CUDA_MAJOR='$(RINGTUNE_CUDA_MAJOR)' deploy/setup.sh --where)
 PYTHON := '$(ENVIRONMENT)/bin/python'
 OPENMPI5 := $(ENVIRONMENT)/openmpi5/bin
