@@ -20,6 +20,10 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
+    # Tests run side by side, so a rank that waits must not hold a core.
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    # Without plug-ins, hwloc does not search for PCI devices and displays at each start.
+    "HWLOC_PLUGINS_PATH": os.devnull,
 }
 # tests/conftest.py sets it for the tests that may use the fork server.
 fork_server_group = None
