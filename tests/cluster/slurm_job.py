@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.support.program import RINGTUNE, read_result
-from tests.support.running import wait_until
+from tests.support.running import is_in_state, wait_until
 
 UNDER_WAY = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "REQUEUED"}
 
@@ -69,7 +69,7 @@ class Job:
 
         def is_frozen(rank):
             with suppress(OSError):
-                return "T (stopped)" in Path(f"/proc/{rank}/status").read_text()
+                return is_in_state(rank, "stopped")
             return False
 
         self.wait_until(lambda: not all(map(is_frozen, self._frozen)), "Slurm's SIGCONT", 0.05)
