@@ -44,8 +44,6 @@ def mpirun(nodes, slots, command="train", flags=(), **options):
         "OMPI_MCA_btl": "self,vader,tcp",
         "OMPI_MCA_btl_tcp_if_include": "eth0",
         "OMPI_MCA_oob_tcp_if_include": "eth0",
-        # The ranks outnumber the cores, which no node can tell.
-        "OMPI_MCA_mpi_yield_when_idle": "1",
         "OMP_NUM_THREADS": "1",
         "RINGTUNE_CACHE": str(nodes.local / "cache"),
         "TMPDIR": "/dev/shm",
