@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.program import MPI_ENVIRONMENT, command_line, read_result, run, the_error, train
 from tests.support.resuming import assert_identical, checkpoints, stop_at
-from tests.support.running import PATIENCE, start, wait_until, with_mishap
+from tests.support.running import PATIENCE, start, wait_until, with_faults, with_mishap
 
 
 @pytest.mark.parametrize(("number", "rank"), [(signal.SIGUSR1, 2), (signal.SIGTERM, 1), (signal.SIGINT, 0)])
@@ -49,6 +49,22 @@ def test_the_launcher_passes_a_signal_on(endless, tmp_path, launch, number):
             job.process.send_signal(number)
         assert job.finish().returncode == 75, job.log
         assert job.processes() == {}
+    assert checkpoints(tmp_path) == [read_result(tmp_path).summary["steps"]]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_flood_of_signals_stops_a_run_as_one_does(endless, tmp_path, number):
+    """Some come inside malloc. Their handler goes through the preloaded `write`, which must not allocate."""
+    always_locks = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    with start(**endless, env=with_faults(STORAGE_FAULT=f"full {tmp_path}/unwritten", **always_locks)) as job:
+        job.wait_for("step 1/")
+
+        def has_ended():
+            job.process.send_signal(number)
+            return job.process.poll() is not None
+
+        wait_until(has_ended, "the end", lambda: job.log, pause=0.0001)
+        assert job.finish().returncode == 75, job.log
     assert checkpoints(tmp_path) == [read_result(tmp_path).summary["steps"]]
 
 

@@ -10,50 +10,65 @@
 // With STORAGE_FAULT_WHILE, it applies only while that file exists.
 // LINK_FAULT="KIND COUNT" applies to all-reduces of at least COUNT values: they are `wrong`, or `stuck`. With
 // the kind `frozen`, the process stops before it joins the other ranks.
+//
+// Signal handlers call `write`, so on the way to a pipe it must not allocate or take a lock.
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <mpi.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 #include <cstdarg>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 
 namespace {
 
-struct Fault {
-  explicit Fault(const char* variable) {
-    const char* value = std::getenv(variable);
-    const std::string text = value == nullptr ? "" : value;
-    kind = text.substr(0, text.find(' '));
-    argument = text.substr(text.find(' ') + 1);
-  }
+std::string_view setting(const char* variable) noexcept {
+  const char* value = std::getenv(variable);
+  return value == nullptr ? "" : value;
+}
 
-  std::string kind;
-  std::string argument;
+struct Fault {
+  explicit Fault(std::string_view text) noexcept
+      : kind(text.substr(0, text.find(' '))), argument(text.substr(text.find(' ') + 1)) {}
+
+  std::string_view kind;
+  std::string_view argument;
 };
 
-std::string fault_at(const std::string& path) {
-  const Fault fault("STORAGE_FAULT");
-  if (const char* flag = std::getenv("STORAGE_FAULT_WHILE"); flag != nullptr && access(flag, F_OK) != 0)
-    return "";
-  return path.find(fault.argument) == std::string::npos ? "" : fault.kind;
+// Read at the start, because a thread may write while MPI_Init is changing the environment.
+const Fault storage_fault(setting("STORAGE_FAULT"));
+const Fault link_fault(setting("LINK_FAULT"));
+const std::string_view killed_at = setting("KILLED_AT");
+const char* const flag_file = std::getenv("STORAGE_FAULT_WHILE");
+
+int number_in(std::string_view text) { return std::stoi(std::string(text)); }
+
+std::string_view fault_at(std::string_view path) {
+  if (flag_file != nullptr && access(flag_file, F_OK) != 0) return "";
+  return path.find(storage_fault.argument) == std::string_view::npos ? "" : storage_fault.kind;
 }
 
-std::string fault_at(int descriptor) {
+std::string_view fault_at(int descriptor) {
+  constexpr std::string_view kFolder = "/proc/self/fd/";
+  std::array<char, 32> link{};
+  std::to_chars(std::ranges::copy(kFolder, link.data()).out, &link.back(), descriptor);
   std::array<char, 4096> path{};
-  const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
-  return readlink(link.c_str(), path.data(), path.size() - 1) < 0 ? "" : fault_at(path.data());
+  return readlink(link.data(), path.data(), path.size() - 1) < 0 ? "" : fault_at(path.data());
 }
 
-void count_change(const std::string& fault) {
+void count_change(std::string_view fault) {
   static std::atomic<int> changes = 0;
-  if (fault == "killed" && ++changes == std::stoi(Fault("KILLED_AT").kind)) raise(SIGKILL);
+  if (fault == "killed" && ++changes == number_in(killed_at)) raise(SIGKILL);
 }
 
 [[noreturn]] void hang() {
@@ -82,7 +97,7 @@ int open(const char* path, int flags, ...) {  // NOLINT(modernize-avoid-variadic
   va_start(rest, flags);
   const int mode = va_arg(rest, int);
   va_end(rest);
-  const std::string fault = fault_at(path);
+  const std::string_view fault = fault_at(path);
   const bool writes = has(O_WRONLY) || has(O_RDWR);
   if (writes) count_change(fault);
   if (fault == "volume" && writes && !has(O_TRUNC) && access(path, F_OK) == 0) return refuse(EOPNOTSUPP);
@@ -90,14 +105,14 @@ int open(const char* path, int flags, ...) {  // NOLINT(modernize-avoid-variadic
 }
 
 ssize_t write(int descriptor, const void* bytes, size_t count) {
-  const std::string fault = fault_at(descriptor);
+  const std::string_view fault = fault_at(descriptor);
   count_change(fault);
   if (fault == "full") return refuse(ENOSPC);
   if (fault == "stuck") hang();
-  if (fault != "garbled" || count == 0) return original<ssize_t>("write", descriptor, bytes, count);
+  if (fault != "garbled" || count == 0) return syscall(SYS_write, descriptor, bytes, count);
   std::string changed(static_cast<const char*>(bytes), count);
   ++changed.back();
-  return original<ssize_t>("write", descriptor, changed.data(), count);
+  return syscall(SYS_write, descriptor, changed.data(), count);
 }
 
 ssize_t pread(int descriptor, void* bytes, size_t count, off_t offset) {
@@ -130,15 +145,14 @@ int remove(const char* path) noexcept {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 int MPI_Init_thread(int* count, char*** arguments, int wanted, int* provided) {
-  if (Fault("LINK_FAULT").kind == "frozen") raise(SIGSTOP);
+  if (link_fault.kind == "frozen") raise(SIGSTOP);
   return original("MPI_Init_thread", count, arguments, wanted, provided);
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 int MPI_Allreduce(const void* source, void* sums, int count, MPI_Datatype type, MPI_Op op, MPI_Comm ranks) {
-  const Fault fault("LINK_FAULT");
-  const bool applies = !fault.kind.empty() && count >= std::stoi(fault.argument);
-  if (applies && fault.kind == "stuck") hang();
+  const bool applies = !link_fault.kind.empty() && count >= number_in(link_fault.argument);
+  if (applies && link_fault.kind == "stuck") hang();
   const int status = original("MPI_Allreduce", source, sums, count, type, op, ranks);
   if (applies) *static_cast<float*>(sums) += 1;
   return status;
