@@ -21,6 +21,8 @@ function(ringtune_compile_in_batches target)
   math(EXPR batches "(${count} + 7) / 8")
   math(EXPR size "(${count} + ${batches} - 1) / ${batches}")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
+  # A batch names its files by relative paths, so that ccache has it for another checkout too.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_RELOCATABLE ON)
   # g++ takes a batch's files for headers, which should not use an unnamed namespace.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()

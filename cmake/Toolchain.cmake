@@ -27,7 +27,6 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE)
   # Relative paths let another checkout reuse the cache; the sloppiness is what precompiled headers need.
-  # Batches of sources name their files in full, so those are reused only within a checkout.
   # In depend mode, a miss does not run the preprocessor twice.
   set(CMAKE_CXX_COMPILER_LAUNCHER
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
