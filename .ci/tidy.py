@@ -4,6 +4,7 @@ Usage: tidy.py BUILD_FOLDER SOURCE...   The sources must have been compiled, sin
 
 Most of the time goes into the headers, so a folder's sources are joined into one file and checked together. A
 source that is blamed there is checked again alone, and only that verdict counts.
+With RINGTUNE_EXHAUSTIVE=1, each is checked alone, which also finds an include that only its neighbours have.
 """
 
 import hashlib
@@ -27,7 +28,7 @@ PASSED = Path(os.environ.get("RINGTUNE_CACHE") or XDG_CACHE / "ringtune") / "tid
 ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=22500"]
 # Otherwise a function that a joined source calls would not be analysed by itself too.
 ANALYSER_BUDGET += ["-Xclang", "-analyzer-inlining-mode=all"]
-MOST_JOINED = 20
+MOST_JOINED = 1 if os.environ.get("RINGTUNE_EXHAUSTIVE") else 20
 # A line that declares a name at the outermost level. Kernels, and each op's overload of `run`, cannot clash.
 DECLARATION = re.compile(
     r"^(?:(?:struct|class|enum class|enum) (\w+)"
@@ -90,11 +91,19 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def fingerprint(unit: Unit, version: str) -> str:
-    configs = [folder / ".clang-tidy" for folder in unit.source.parents if folder.is_relative_to(ROOT)]
-    files = [path for path in [*configs, *unit.inputs] if path.exists() and "cmake_pch" not in path.name]
-    text = "\n".join([version, *unit.flags, *sorted({f"{path} {digest(path)}" for path in files})])
-    return hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
+def portable(text: str) -> str:
+    return text.replace(str(ROOT), "")
+
+
+def fingerprint(group: list[Unit], version: str) -> str:
+    """It is the same in any checkout, and changes with the group's sources, their inputs and this script."""
+    first = group[0]
+    configs = [folder / ".clang-tidy" for folder in first.source.parents if folder.is_relative_to(ROOT)]
+    inputs = {*configs, *(path for unit in group for path in unit.inputs)}
+    files = [f"{path} {digest(path)}" for path in inputs if path.exists() and "cmake_pch" not in path.name]
+    parts = [version, digest(Path(__file__)), *map(portable, first.flags)]
+    parts += [portable(str(unit.source)) for unit in group] + sorted(map(portable, files))
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
 def run_tidy(source: Path, flags: list[str]) -> str:
@@ -170,19 +179,26 @@ def failing(group: list[Unit]) -> list[Unit]:
 
 def main() -> int:
     units = compiled_units(Path(sys.argv[1]).resolve())
-    sources = [Path(name).resolve() for name in sys.argv[2:]]
+    sources = [Path(name).resolve() for name in sorted(sys.argv[2:])]
     if missing := [str(source) for source in sources if source not in units]:
         print("clang-tidy cannot check what the build does not compile (try PRESET=ci):", *missing)
         return 1
     version = subprocess.run(["clang-tidy", "--version"], check=True, capture_output=True, text=True).stdout
     PASSED.mkdir(parents=True, exist_ok=True)
-    stamps = {source: PASSED / fingerprint(units[source], version) for source in sources}
-    unchecked = [units[source] for source in sources if not stamps[source].exists()]
+
+    def check(group: list[Unit]) -> list[Unit]:
+        stamp = PASSED / fingerprint(group, version)
+        if stamp.exists():
+            return []
+        found = failing(group)
+        if not found:
+            stamp.touch()
+        return found
+
+    # A source's verdict can depend on its neighbours, so the groups must not depend on what passed before.
+    groups = groups_of([units[source] for source in sources])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = [unit for found in pool.map(failing, groups_of(unchecked)) for unit in found]
-    for unit in unchecked:
-        if unit not in failures:
-            stamps[unit.source].touch()
+        failures = [unit for found in pool.map(check, groups) for unit in found]
     print(f"clang-tidy: {len(sources) - len(failures)} of {len(sources)} files are clean")
     return 1 if failures else 0
 
